@@ -1,0 +1,71 @@
+"""Which backend runs a scan: the one in SUPER_MAMBA_SCAN, or the fastest for the device."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from unittest.mock import patch
+
+import torch
+
+from ..errors import InputError
+
+VARIABLE = "SUPER_MAMBA_SCAN"
+_MODULES = {
+    "reference": "reference",
+    "torch": "torch_scan",
+    "numba": "numba_scan",
+    "triton": "triton_scan",
+    "mamba_ssm": "mamba_ssm_scan",
+}
+_DEVICES = {"numba": "cpu", "triton": "cuda", "mamba_ssm": "cuda"}
+_OLDEST_TRITON = (3, 6)
+
+
+@cache
+def backend_module(name: str) -> ModuleType:
+    return import_module(f".{_MODULES[name]}", __package__)
+
+
+def _has_triton() -> bool:
+    if find_spec("triton") is None:
+        return False
+    return tuple(map(int, import_module("triton").__version__.split(".")[:2])) >= _OLDEST_TRITON
+
+
+@cache
+def _resolve(name: str, device_type: str) -> str:
+    if name == "auto":
+        if device_type == "cpu":
+            return "numba"
+        # Triton supports NVIDIA chips from Ampere on.
+        recent_nvidia = device_type == "cuda" and torch.version.cuda and torch.cuda.get_device_capability() >= (8, 0)
+        return "triton" if recent_nvidia and _has_triton() else "torch"
+    if name not in _MODULES:
+        raise InputError(f"{VARIABLE}={name} is not a scan backend. Choose from: auto, {', '.join(_MODULES)}.")
+    interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
+    if _DEVICES.get(name, device_type) != device_type and not interpreted:
+        raise InputError(f"{VARIABLE}={name} runs on {_DEVICES[name]} only, and this scan is on {device_type}.")
+    if name == "triton" and not _has_triton():
+        raise InputError(f"{VARIABLE}=triton needs Triton {'.'.join(map(str, _OLDEST_TRITON))} or newer.")
+    try:
+        backend_module(name)
+    except ImportError as error:
+        raise InputError(f"{VARIABLE}={name} cannot run: {error}.") from error
+    return name
+
+
+@torch.compiler.assume_constant_result
+def scan_backend(device_type: str) -> str:
+    """The name of the backend that scans on "cpu", "cuda", "mps"... One that is asked for and cannot run is an error."""
+    return _resolve(os.environ.get(VARIABLE, "").strip().lower() or "auto", device_type)
+
+
+@contextmanager
+def use_scan_backend(name: str) -> Iterator[None]:
+    """Run a block of code as if SUPER_MAMBA_SCAN were `name`."""
+    with patch.dict(os.environ, {VARIABLE: name}):
+        yield

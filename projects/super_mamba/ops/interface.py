@@ -97,7 +97,9 @@ def _by_group(name: str, matrix: Tensor, u: Tensor) -> Tensor:
     if matrix.ndim == 3:
         matrix = matrix[:, None]
     if matrix.ndim != 4 or dim % matrix.shape[1]:
-        raise ValueError(f"{name} is {tuple(matrix.shape)}; it should be [batch, groups, N, L], and groups divide {dim}")
+        raise ValueError(
+            f"{name} is {tuple(matrix.shape)}; it should be [batch, groups, N, L], and groups divide {dim}"
+        )
     return matrix.permute(0, 3, 1, 2)
 
 

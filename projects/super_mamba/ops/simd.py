@@ -57,8 +57,8 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind, index_kinds = signature.args[:2]
+def _address(context: Any, builder: Any, kinds: Any, args: Any) -> Any:
+    kind, index_kinds = kinds[:2]
     parts = zip(cgutils.unpack_tuple(builder, args[1]), index_kinds, strict=True)
     index = [context.cast(builder, value, index_kind, types.intp) for value, index_kind in parts]
     return cgutils.get_item_pointer(context, builder, kind, context.make_array(kind)(context, builder, args[0]), index)
@@ -69,7 +69,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """The 16 floats that start at `array[index]`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(builder.bitcast(_address(context, builder, signature, args), _FLOATS.as_pointer()), align=4)
+        return builder.load(
+            builder.bitcast(_address(context, builder, signature.args, args), _FLOATS.as_pointer()), align=4
+        )
 
     return _vector(array, index), lower
 
@@ -79,7 +81,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write 16 floats from `array[index]` on."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, args), _FLOATS.as_pointer())
+        address = builder.bitcast(_address(context, builder, signature.args, args), _FLOATS.as_pointer())
         builder.store(_as_vector(context, builder, args[2], value), address, align=4)
 
     return types.void(array, index, value), lower
@@ -90,23 +92,24 @@ def broadcast(_: Any, array: Any, index: Any) -> Any:
     """`array[index]` in every lane."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _as_vector(context, builder, builder.load(_address(context, builder, signature, args)), array.dtype)
+        return _as_vector(context, builder, builder.load(_address(context, builder, signature.args, args)), array.dtype)
 
     return _vector(array, index), lower
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to bring `array[index]` into the cache."""
+def prefetch(_: Any, arrays: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache, for each of a tuple of arrays."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(2), word(1)])  # for reading, into the second level, as data
+        for array_kind, array in zip(arrays, cgutils.unpack_tuple(builder, args[0]), strict=True):
+            address = builder.bitcast(_address(context, builder, (array_kind, index), (array, args[1])), kind.args[0])
+            builder.call(function, [address, word(0), word(2), word(1)])  # to read, into the second level, as data
 
-    return types.void(array, index), lower
+    return types.void(arrays, index), lower
 
 
 @intrinsic
@@ -143,13 +146,13 @@ def _low_bits_as_exponent(_: Any, vector: Any) -> Any:
 
 
 def _polynomial(function: Callable, degree: int, low: float, high: float) -> tuple[float, ...]:
-    fit = np.polynomial.Chebyshev.interpolate(function, degree, domain=[low, high])
-    return tuple(fit.convert(kind=np.polynomial.Polynomial).coef.tolist())
+    points = np.interp(np.polynomial.chebyshev.chebpts1(64), (-1, 1), (low, high))
+    return tuple(np.polynomial.polynomial.polyfit(points, function(points), degree).tolist())
 
 
 # Both are fitted as f(x) / x, so that small steps and slow decays keep their relative accuracy.
-_EXP2 = _polynomial(lambda x: np.expm1(x / LOG2_E) / x, 5, -0.5, 0.5)
-_LOG1P = _polynomial(lambda x: np.log1p(x) / x, 8, 0, 1)
+_EXP2 = _polynomial(lambda x: np.expm1(x / LOG2_E) / x, 4, -0.5, 0.5)
+_LOG1P = _polynomial(lambda x: np.log1p(x) / x, 6, 0, 1)
 # Adding this rounds to a whole number and leaves it, with float32's exponent bias, in the lowest bits.
 _ROUNDER = 1.5 * 2**23 + 127
 
@@ -167,7 +170,7 @@ def exp2(x: Vector) -> Vector:
     rounded = x + _ROUNDER
     f = x - (rounded - _ROUNDER)
     c = _EXP2
-    return _low_bits_as_exponent(rounded) * (1.0 + f * (c[0] + f * (c[1] + f * (c[2] + f * (c[3] + f * (c[4] + f * c[5]))))))
+    return _low_bits_as_exponent(rounded) * (1.0 + f * (c[0] + f * (c[1] + f * (c[2] + f * (c[3] + f * c[4])))))
 
 
 @helper
@@ -175,6 +178,6 @@ def softplus(x: Vector) -> tuple[Vector, Vector]:
     """log(1 + exp(x)) and its slope."""
     e = exp2(x * where_less(x, 0.0, LOG2_E, -LOG2_E))
     c, square = _LOG1P, e * e
-    even = c[0] + square * (c[2] + square * (c[4] + square * (c[6] + square * c[8])))
-    odd = c[1] + square * (c[3] + square * (c[5] + square * c[7]))
+    even = c[0] + square * (c[2] + square * (c[4] + square * c[6]))
+    odd = c[1] + square * (c[3] + square * c[5])
     return where_less(x, 0.0, 0.0, x) + e * (even + e * odd), where_less(x, 0.0, e, 1.0) / (1.0 + e)

@@ -9,11 +9,40 @@ import numpy as np
 from numba import njit, prange
 from numpy import ndarray
 
-from ..simd import LANES, LOG2_E, accumulate, broadcast, exp2, helper, load, prefetch, softplus, store, total
+from ..simd import LANES, LOG2_E, Vector, accumulate, broadcast, exp2, helper, load, prefetch, softplus, store, total
 
 CHUNK = 64
-# The rows of a task's scratch array, each [CHUNK, LANES].
-STEP, SLOPE, DRIVE, OUT, GRAD, D_DRIVE, D_STEP, DECAY, KEPT = range(9)
+# A task's working values are rows of flat arrays, so that the compiler knows every stride. A row has one entry for
+# each step of a chunk, and a spare one that keeps rows out of each other's cache sets.
+PITCH = CHUNK + 1
+INPUT, STEP, SLOPE, DRIVE, OUT, GRAD, D_DRIVE, D_STEP, DECAY, KEPT = range(10)
+
+
+@helper
+def _get(rows: ndarray, row: int, t: int) -> Vector:
+    return load(rows, ((row * PITCH + t) * LANES,))
+
+
+@helper
+def _put(rows: ndarray, row: int, t: int, value: Vector) -> None:
+    store(rows, ((row * PITCH + t) * LANES,), value)
+
+
+@helper
+def _add(rows: ndarray, row: int, t: int, value: Vector) -> None:
+    _put(rows, row, t, _get(rows, row, t) + value)
+
+
+@helper
+def _control(controls: ndarray, row: int, t: int) -> Vector:
+    return broadcast(controls, (row * PITCH + t,))
+
+
+@njit
+def _vector_rows(count: int) -> ndarray:
+    """Zeros, with each vector on a cache line of its own."""
+    memory = np.zeros((count * PITCH + 1) * LANES, np.float32)
+    return memory[-(np.int64(memory.ctypes.data) // 4) % LANES :]
 
 
 @helper
@@ -27,57 +56,84 @@ def _task(task: int, parts: int, u: ndarray, directions: int) -> tuple[int, int,
 
 
 @helper
+def _gather_controls(controls: ndarray, pixels: ndarray, delta: ndarray, B: ndarray, C: ndarray, rank: int) -> None:
+    """Rows of scalars that all channels share: the low-rank delta, then B, then C."""
+    size = B.shape[1]
+    for r in range(rank):
+        for t in range(len(pixels)):
+            controls[np.uint64(r * PITCH + t)] = delta[pixels[t], r]
+    for n in range(size):
+        for t in range(len(pixels)):
+            controls[np.uint64((rank + n) * PITCH + t)] = B[pixels[t], n]
+            controls[np.uint64((rank + size + n) * PITCH + t)] = C[pixels[t], n]
+
+
+@helper
 def _prepare_chunk(
-    scratch: ndarray, pixels: ndarray, u: ndarray, delta: ndarray, weight: ndarray, bias: ndarray, e: int,
-    use_softplus: bool, with_slope: bool,
+    work: ndarray, controls: ndarray, pixels: ndarray, u: ndarray, delta: ndarray, weight: ndarray, bias: ndarray,
+    e: int, use_softplus: bool, with_slope: bool, next_pixels: ndarray, maps: tuple, rows: tuple,
 ) -> None:  # fmt: skip
-    """Fill STEP, DRIVE (step times input) and SLOPE for one direction's [L, *] arrays."""
+    """Fill INPUT, STEP, DRIVE (their product) and SLOPE for one vector of channels.
+
+    The hardware does not foresee a walk down columns, so this also prefetches `next_pixels` of the `maps` and `rows`.
+    """
     rank = weight.shape[0]
-    for t in range(len(pixels)):
-        raw = load(bias, (e,))
-        if rank == 0:
-            raw += load(delta, (pixels[t], e))
+    for t in range(0, len(pixels), 4):  # four sums at once hide each one's latency
+        a = b = c = d = load(bias, (e,))
         for r in range(rank):
-            raw += broadcast(delta, (pixels[t], r)) * load(weight, (r, e))
-        store(scratch, (STEP, t, 0), raw)
-        store(scratch, (DRIVE, t, 0), load(u, (pixels[t], e)))
+            w = load(weight, (r, e))
+            a, b = a + w * _control(controls, r, t), b + w * _control(controls, r, t + 1)
+            c, d = c + w * _control(controls, r, t + 2), d + w * _control(controls, r, t + 3)
+        _put(work, STEP, t, a)
+        _put(work, STEP, t + 1, b)
+        _put(work, STEP, t + 2, c)
+        _put(work, STEP, t + 3, d)
     for t in range(len(pixels)):
-        step = load(scratch, (STEP, t, 0))
+        _put(work, INPUT, t, load(u, (pixels[t], e)))
+        if rank == 0:
+            _add(work, STEP, t, load(delta, (pixels[t], e)))
+    for t in range(len(pixels)):
+        if t < len(next_pixels):
+            prefetch(maps, (next_pixels[t], e))
+            prefetch(rows, (next_pixels[t], 0))
+        step = _get(work, STEP, t)
         if use_softplus:
             step, slope = softplus(step)
-            store(scratch, (STEP, t, 0), step)
+            _put(work, STEP, t, step)
             if with_slope:
-                store(scratch, (SLOPE, t, 0), slope)
-        store(scratch, (DRIVE, t, 0), step * load(scratch, (DRIVE, t, 0)))
+                _put(work, SLOPE, t, slope)
+        _put(work, DRIVE, t, step * _get(work, INPUT, t))
 
 
 @njit(_nrt=False, error_model="numpy")
 def _forward_direction(
     u: ndarray, delta: ndarray, A: ndarray, B: ndarray, C: ndarray, D: ndarray, bias: ndarray, weight: ndarray,
-    use_softplus: bool, order: ndarray, channels: range, first: bool, y: ndarray, states: ndarray, scratch: ndarray,
+    use_softplus: bool, order: ndarray, channels: range, first: bool, y: ndarray, states: ndarray,
+    work: ndarray, controls: ndarray,
 ) -> None:  # fmt: skip
+    rank, size = weight.shape[0], A.shape[0]
     for chunk in range(states.shape[0]):
         pixels = order[chunk * CHUNK : (chunk + 1) * CHUNK]
+        steps = len(pixels)
+        _gather_controls(controls, pixels, delta, B, C, rank)
         for e in channels:
-            _prepare_chunk(scratch, pixels, u, delta, weight, bias, e, use_softplus, False)
-            for t in range(len(pixels)):
-                skip = load(D, (e,)) * load(u, (pixels[t], e))
-                store(scratch, (OUT, t, 0), skip if first else skip + load(y, (pixels[t], e)))
-            for n in range(A.shape[0]):
+            _prepare_chunk(
+                work, controls, pixels, u, delta, weight, bias, e, use_softplus, False,
+                order[(chunk + 1) * CHUNK :], (u, y), (delta, B, C),
+            )  # fmt: skip
+            skip = load(D, (e,))
+            for t in range(steps):
+                _put(work, OUT, t, skip * _get(work, INPUT, t))
+            for n in range(size):
                 rate = load(A, (n, e)) * LOG2_E
-                h = load(states, (chunk - 1, n, e)) if chunk else rate * 0.0
-                for t in range(len(pixels)):
-                    if n == 0:  # the hardware does not foresee a walk down columns
-                        ahead = order[min((chunk + 1) * CHUNK + t, len(order) - 1)]
-                        prefetch(u, (ahead, e))
-                        prefetch(y, (ahead, e))
-                        prefetch(B, (ahead, 0))
-                    drive = load(scratch, (DRIVE, t, 0)) * broadcast(B, (pixels[t], n))
-                    h = exp2(load(scratch, (STEP, t, 0)) * rate) * h + drive
-                    accumulate(scratch, (OUT, t, 0), h * broadcast(C, (pixels[t], n)))
+                h = load(states, (chunk - 1, n, e)) if chunk else skip * 0.0
+                for t in range(steps):
+                    h = exp2(_get(work, STEP, t) * rate) * h + _get(work, DRIVE, t) * _control(controls, rank + n, t)
+                    _add(work, OUT, t, h * _control(controls, rank + size + n, t))
                 store(states, (chunk, n, e), h)
-            for t in range(len(pixels)):
-                store(y, (pixels[t], e), load(scratch, (OUT, t, 0)))
+            for t in range(steps):
+                at = (pixels[t], e)
+                store(y, at, _get(work, OUT, t) if first else _get(work, OUT, t) + load(y, at))
 
 
 @njit(_nrt=False, error_model="numpy")
@@ -85,82 +141,70 @@ def _backward_direction(
     u: ndarray, delta: ndarray, A: ndarray, B: ndarray, C: ndarray, D: ndarray, bias: ndarray, weight: ndarray,
     use_softplus: bool, order: ndarray, channels: range, first: bool, states: ndarray, grad: ndarray,
     d_u: ndarray, d_delta: ndarray, per_pixel: ndarray, per_channel: ndarray,
-    scratch: ndarray, lane_sums: ndarray, carried: ndarray,
+    work: ndarray, controls: ndarray, d_controls: ndarray, carried: ndarray,
 ) -> None:  # fmt: skip
     rank, size = weight.shape[0], A.shape[0]
     for chunk in range(states.shape[0] - 1, -1, -1):
         pixels = order[chunk * CHUNK : (chunk + 1) * CHUNK]
         steps = len(pixels)
+        _gather_controls(controls, pixels, delta, B, C, rank)
         for e in channels:
-            _prepare_chunk(scratch, pixels, u, delta, weight, bias, e, use_softplus, True)
-            zero = load(D, (e,)) * 0.0
+            _prepare_chunk(
+                work, controls, pixels, u, delta, weight, bias, e, use_softplus, True,
+                order[max(chunk - 1, 0) * CHUNK :], (u, grad, d_u), (delta, B, C, per_pixel),
+            )  # fmt: skip
+            skip = load(D, (e,))
+            zero = skip * 0.0
             for t in range(steps):
-                store(scratch, (GRAD, t, 0), load(grad, (pixels[t], e)))
-                store(scratch, (D_DRIVE, t, 0), zero)
-                store(scratch, (D_STEP, t, 0), zero)
+                _put(work, GRAD, t, load(grad, (pixels[t], e)))
+                _put(work, D_DRIVE, t, zero)
+                _put(work, D_STEP, t, zero)
             for n in range(size):
-                rate = load(A, (n, e))
+                rate, row_B, row_C = load(A, (n, e)), rank + n, rank + size + n
                 h = load(states, (chunk - 1, n, e)) if chunk else zero
                 for t in range(steps):
-                    if n == 0:
-                        ahead = order[max((chunk - 1) * CHUNK + t, 0)]
-                        prefetch(u, (ahead, e))
-                        prefetch(grad, (ahead, e))
-                        prefetch(d_u, (ahead, e))
-                        prefetch(B, (ahead, 0))
-                        prefetch(per_pixel, (ahead, 0))
-                    decay = exp2(load(scratch, (STEP, t, 0)) * (rate * LOG2_E))
-                    store(scratch, (DECAY, t, 0), decay)
-                    store(scratch, (KEPT, t, 0), decay * h)
-                    h = decay * h + load(scratch, (DRIVE, t, 0)) * broadcast(B, (pixels[t], n))
-                    accumulate(lane_sums, (rank + size + n, t, 0), h * load(scratch, (GRAD, t, 0)))
+                    decay = exp2(_get(work, STEP, t) * (rate * LOG2_E))
+                    _put(work, DECAY, t, decay)
+                    _put(work, KEPT, t, decay * h)
+                    h = decay * h + _get(work, DRIVE, t) * _control(controls, row_B, t)
+                    _add(d_controls, row_C, t, h * _get(work, GRAD, t))
                 d_h, d_rate = load(carried, (n, e)), zero
                 for t in range(steps - 1, -1, -1):
-                    d_h += load(scratch, (GRAD, t, 0)) * broadcast(C, (pixels[t], n))
-                    accumulate(lane_sums, (rank + n, t, 0), d_h * load(scratch, (DRIVE, t, 0)))
-                    accumulate(scratch, (D_DRIVE, t, 0), d_h * broadcast(B, (pixels[t], n)))
-                    d_exponent = d_h * load(scratch, (KEPT, t, 0))
-                    accumulate(scratch, (D_STEP, t, 0), d_exponent * rate)
-                    d_rate += d_exponent * load(scratch, (STEP, t, 0))
-                    d_h *= load(scratch, (DECAY, t, 0))
+                    d_h += _get(work, GRAD, t) * _control(controls, row_C, t)
+                    _add(d_controls, row_B, t, d_h * _get(work, DRIVE, t))
+                    _add(work, D_DRIVE, t, d_h * _control(controls, row_B, t))
+                    d_exponent = d_h * _get(work, KEPT, t)
+                    _add(work, D_STEP, t, d_exponent * rate)
+                    d_rate += d_exponent * _get(work, STEP, t)
+                    d_h *= _get(work, DECAY, t)
                 store(carried, (n, e), d_h)
                 accumulate(per_channel, (rank + n, e), d_rate)
-            d_skip, d_bias = zero, zero
+            d_skip = d_bias = zero
             for t in range(steps):
                 at = (pixels[t], e)
-                d_drive, d_y = load(scratch, (D_DRIVE, t, 0)), load(scratch, (GRAD, t, 0))
-                d_input = d_drive * load(scratch, (STEP, t, 0)) + d_y * load(D, (e,))
+                d_input = _get(work, D_DRIVE, t) * _get(work, STEP, t) + _get(work, GRAD, t) * skip
                 store(d_u, at, d_input if first else d_input + load(d_u, at))
-                d_raw = load(scratch, (D_STEP, t, 0)) + d_drive * load(u, at)
+                d_raw = _get(work, D_STEP, t) + _get(work, D_DRIVE, t) * _get(work, INPUT, t)
                 if use_softplus:
-                    d_raw *= load(scratch, (SLOPE, t, 0))
-                store(scratch, (D_STEP, t, 0), d_raw)
+                    d_raw *= _get(work, SLOPE, t)
+                _put(work, D_STEP, t, d_raw)
                 if rank == 0:
                     store(d_delta, at, d_raw)
-                d_skip += d_y * load(u, at)
+                d_skip += _get(work, GRAD, t) * _get(work, INPUT, t)
                 d_bias += d_raw
             accumulate(per_channel, (rank + size, e), d_skip)
             accumulate(per_channel, (rank + size + 1, e), d_bias)
             for r in range(rank):
-                d_weight = zero
-                for t in range(steps):
-                    d_raw = load(scratch, (D_STEP, t, 0))
-                    d_weight += d_raw * broadcast(delta, (pixels[t], r))
-                    accumulate(lane_sums, (r, t, 0), d_raw * load(weight, (r, e)))
-                accumulate(per_channel, (r, e), d_weight)
+                w, d_w, d_w_next = load(weight, (r, e)), zero, zero
+                for t in range(steps):  # two sums take turns, to hide each one's latency
+                    d_w, d_w_next = d_w_next, d_w + _get(work, D_STEP, t) * _control(controls, r, t)
+                    _add(d_controls, r, t, _get(work, D_STEP, t) * w)
+                accumulate(per_channel, (r, e), d_w + d_w_next)
         # Adding across lanes is slow, so it happens once for all of the task's channels.
         for t in range(steps):
-            for column in range(rank + 2 * size):
-                per_pixel[pixels[t], column] = total(load(lane_sums, (column, t, 0)))
-                store(lane_sums, (column, t, 0), 0.0)
-
-
-@njit
-def _aligned_zeros(rows: int, columns: int) -> ndarray:
-    """[rows, columns, LANES] with each vector on a cache line of its own."""
-    memory = np.zeros((rows * columns + 1) * LANES, np.float32)
-    start = -(np.int64(memory.ctypes.data) // 4) % LANES
-    return memory[start : start + rows * columns * LANES].reshape(rows, columns, LANES)
+            for row in range(rank + 2 * size):
+                per_pixel[pixels[t], row] = total(_get(d_controls, row, t))
+                _put(d_controls, row, t, 0.0)
 
 
 _INPUTS = "f4[:,:,:,::1], f4[:,:,:,:], f4[:,:,::1], f4[:,:,:,:], f4[:,:,:,:], f4[:,::1], f4[:,::1], f4[:,:,::1], b1"
@@ -175,11 +219,11 @@ def forward(
     """The arguments of a `Scan`, with A as [K, N, E]. The channels are split in `parts` tasks."""
     for task in prange(u.shape[0] * u.shape[2] * parts):
         i, slot, _, directions, channels = _task(np.int64(task), parts, u, len(A))
-        scratch = _aligned_zeros(OUT + 1, CHUNK + 1)
+        work, controls = _vector_rows(OUT + 1), np.zeros((weight.shape[1] + 2 * A.shape[1]) * PITCH, np.float32)
         for k in directions:
             _forward_direction(
                 u[i, :, slot], delta[i, :, k], A[k], B[i, :, k], C[i, :, k], D[k], bias[k], weight[k], use_softplus,
-                orders[k % len(orders)], channels, k == directions.start, y[i, :, slot], states[i, k], scratch,
+                orders[k % len(orders)], channels, k == directions.start, y[i, :, slot], states[i, k], work, controls,
             )  # fmt: skip
 
 
@@ -197,13 +241,12 @@ def backward(
     """`per_pixel` has a leading axis of parts, and `per_channel`, which starts at zero, one of images."""
     for task in prange(u.shape[0] * u.shape[2] * parts):
         i, slot, part, directions, channels = _task(np.int64(task), parts, u, len(A))
-        # One spare column keeps the rows from falling in the same cache sets.
-        scratch = _aligned_zeros(KEPT + 1, CHUNK + 1)
-        lane_sums = _aligned_zeros(per_pixel.shape[4], CHUNK + 1)
+        work, controls = _vector_rows(KEPT + 1), np.zeros(per_pixel.shape[4] * PITCH, np.float32)
+        d_controls = _vector_rows(per_pixel.shape[4])
         for k in directions:
             _backward_direction(
                 u[i, :, slot], delta[i, :, k], A[k], B[i, :, k], C[i, :, k], D[k], bias[k], weight[k], use_softplus,
                 orders[k % len(orders)], channels, k == directions.start, states[i, k], grad[i, :, slot],
                 d_u[i, :, slot], d_delta[i, :, k], per_pixel[part, i, :, k], per_channel[i, k],
-                scratch, lane_sums, np.zeros_like(A[k]),
+                work, controls, d_controls, np.zeros_like(A[k]),
             )  # fmt: skip

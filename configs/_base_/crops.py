@@ -1,0 +1,30 @@
+# Train on crops around objects, and test on whole images at the same scale.
+# `--data` (or `data_root`) fills in the files, the classes and LoadImage's bands and scale.
+data_root = None
+
+train_pipeline = [
+    dict(type="LoadImage", cache_megabytes=2048),
+    dict(type="LoadAnnotations", box_type=None),
+    dict(type="CropAroundObject", size=256, zoom=(0.74, 1.35), object_share=0.85, flip=0.5, least_visible=0.35),
+    dict(type="GainOffsetJitter", gain=0.3, offset=30),
+    dict(type="PackDetInputs", meta_keys=("img_path", "img_shape")),
+]
+test_pipeline = [dict(type="LoadImage"), dict(type="LoadAnnotations", box_type=None), dict(type="PackDetInputs")]
+
+train_dataloader = dict(
+    batch_size=16,
+    num_workers="auto",
+    sampler=dict(type="RareClassSampler"),
+    dataset=dict(type="LabelledImages", pipeline=train_pipeline),
+)
+# One image at a time: padding to a neighbour's size would change what the scans see.
+val_dataloader = dict(
+    batch_size=1,
+    num_workers=0,
+    sampler=dict(type="DefaultSampler", shuffle=False),
+    dataset=dict(type="LabelledImages", pipeline=test_pipeline, test_mode=True),
+)
+test_dataloader = val_dataloader
+
+val_evaluator = dict(type="BoxMetric")
+test_evaluator = val_evaluator

@@ -1,0 +1,11 @@
+default_scope = "mmdet"
+custom_imports = dict(imports=["super_mamba.engine"])
+
+default_hooks = dict(
+    progress=dict(type="ProgressHook"),
+    checkpoint=dict(type="BestAndLastHook", metric="mAP", seconds_between_saves=60),
+)
+env_cfg = dict(cudnn_benchmark=False, mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0))
+randomness = dict(seed=0)
+load_from = None
+resume = False

@@ -1,0 +1,16 @@
+# An epoch is as many crops as there are training images. `--epochs` and `--max-time` replace this budget.
+train_cfg = dict(type="BudgetTrainLoop", max_epochs=300, max_minutes=None, val_interval=10)
+val_cfg = dict(type="ValLoop")
+test_cfg = dict(type="TestLoop")
+
+optim_wrapper = dict(
+    type="AutocastOptimWrapper",
+    precision="auto",
+    constructor="DecayMatricesConstructor",
+    optimizer=dict(type="AdamW", lr=3e-3, weight_decay=0.05, fused=True),
+    clip_grad=dict(max_norm=10, foreach=True),
+)
+custom_hooks = [
+    dict(type="BudgetScheduleHook", warmup_steps=100, decay_share=2 / 3),
+    dict(type="EMAHook", ema_type="GrowingWindowAverage", strict_load=True, priority=49),
+]

@@ -1,0 +1,42 @@
+"""The `super-mamba` command. Each subcommand imports what it needs only when it runs, so `--help` is instant."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import InputError
+from . import convert, info, predict, test, train
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("super-mamba", description="Find small objects in aerial and infrared images.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (convert, train, test, predict, info):
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            if not os.environ.get("PYTHONWARNINGS"):  # the libraries warn each other of things that users cannot change
+                warnings.simplefilter("ignore")
+            args.run(args)
+    except (InputError, OSError) as error:
+        # A loader's worker passes an error on with its traceback as text.
+        message = str(error).strip().rpartition("InputError: ")[2]
+        print(f"super-mamba: error: {message}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("super-mamba: interrupted", file=sys.stderr)
+        return 130
+    return 0

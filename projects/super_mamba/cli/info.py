@@ -1,0 +1,51 @@
+"""Show a model's parameters, FLOPs, classes and scan backend."""
+
+import argparse
+
+from .options import add_cfg_options, config_from, positive
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="CONFIG|MODEL", help="a config or a checkpoint, as a path or a shipped name")
+    parser.add_argument(
+        "--size",
+        type=positive(int),
+        default=640,
+        metavar="N",
+        help="count FLOPs at N x N pixels (default: %(default)s)",
+    )
+    add_cfg_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmengine.device import get_device
+
+    from ..apis.cost import count_flops, count_parameters
+    from ..console import console
+    from ..engine.checkpoint import build_model, build_stored_model, read_checkpoint, stored_profile
+    from ..engine.config import shipped_configs
+    from ..ops import scan_backend
+
+    backend = scan_backend(get_device())
+    if args.model.endswith(".py") or args.model in shipped_configs():
+        settings = config_from(args.model, args.cfg_options).model
+        model, bands = build_model(settings, args.model), settings.backbone.in_channels
+        facts = {"Classes": f"{model.bbox_head.num_classes}, until --data sets them"}
+    else:
+        checkpoint = read_checkpoint(args.model)
+        profile, meta = stored_profile(checkpoint), checkpoint["meta"]
+        model, bands = build_stored_model(checkpoint, args.model), profile.bands
+        facts = {
+            "Classes": ", ".join(profile.classes),
+            "Image scale": f"{profile.scale:g}",
+            "Trained for": f"{meta['iter']:,} steps, {meta['minutes']:.1f} minutes",
+        }
+    flops, scan_flops = count_flops(model, bands, args.size, args.size)
+    facts |= {
+        "Bands": str(bands),
+        "Parameters": f"{count_parameters(model):,}",
+        "GFLOPs": f"{flops / 1e9:.2f} at {args.size}x{args.size} (2 x multiply-adds), {scan_flops / 1e9:.2f} in scans",
+        "Scan backend": f"{backend} on {get_device()}",
+    }
+    for name, value in facts.items():
+        console.print(f"{name + ':':14}{value}")

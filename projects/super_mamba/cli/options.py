@@ -1,0 +1,60 @@
+"""Arguments that several commands share."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import Any
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not 0 < (value := kind(text)) < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not above 0")
+        return value
+
+    return positive_number
+
+
+def score(text: str) -> float:
+    if not 0 <= (value := float(text)) <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1")
+    return value
+
+
+def _setting(text: str) -> str:
+    if "=" not in text:
+        raise argparse.ArgumentTypeError(f"{text} is not KEY=VALUE")
+    return text
+
+
+def add_score_thr(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--score-thr", type=score, default=0.25, metavar="X", help=f"{meaning} (default: %(default)s)")
+
+
+def add_cfg_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        type=_setting,
+        default=[],
+        metavar="KEY=VALUE",
+        help="change the config, as in model.backbone.sam=False",
+    )
+
+
+def add_config_and_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a config file, or a shipped config such as super-mamba_n")
+    parser.add_argument("--data", metavar="DIR", help="a folder of COCO <split>.json files, as `convert` writes")
+    add_cfg_options(parser)
+
+
+def config_from(source: str, cfg_options: list[str], **flags: Any) -> Any:
+    """The config, changed by `--cfg-options` and then by the flags that were given."""
+    from mmengine import DictAction
+
+    from ..engine.config import load_config
+
+    parsed = argparse.Namespace()
+    DictAction([], "settings")(argparse.ArgumentParser(), parsed, cfg_options)
+    return load_config(source, parsed.settings | {key: value for key, value in flags.items() if value})

@@ -1,0 +1,32 @@
+"""Train a detector, and leave best.pth and last.pth in the work folder."""
+
+import argparse
+from pathlib import Path
+
+from .options import add_config_and_data, config_from, positive
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_and_data(parser)
+    parser.add_argument("--work-dir", metavar="DIR", help="for weights and logs (default: work_dirs/<config's name>)")
+    parser.add_argument("--epochs", type=positive(int), metavar="N", help="train for N epochs")
+    parser.add_argument(
+        "--max-time", type=positive(float), metavar="MINUTES", help="fit the whole schedule into this time"
+    )
+    parser.add_argument("--resume", action="store_true", help="go on from the work folder's last.pth")
+    parser.add_argument(
+        "--amp", action="store_true", help="fp16 on a GPU without bf16; bf16 is the default wherever it is fast"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..apis.runs import train
+    from ..console import console
+
+    flags = {"optim_wrapper.precision": args.amp and "mixed"}
+    config = config_from(
+        args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir, resume=args.resume, **flags
+    )
+    config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem)))
+    best = train(config, args.epochs, args.max_time)
+    console.print(f"{Path(config.work_dir, 'best.pth')}: mAP50 {best['mAP50']:.3f}  mAP50-95 {best['mAP']:.3f} on val")

@@ -1,0 +1,39 @@
+"""Lets MMDetection import on mmcv-lite, which lacks the compiled module `mmcv._ext`."""
+
+import sys
+from collections.abc import Callable
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+def _nms(boxes: Any, scores: Any, iou_threshold: float, offset: int) -> Any:
+    from torchvision.ops import nms
+
+    return nms(boxes.float() + boxes.new_tensor([0, 0, offset, offset]), scores.float(), iou_threshold)
+
+
+def _missing_operator(name: str) -> Callable:
+    if name.startswith("__"):
+        raise AttributeError(name)
+
+    def refuse(*_: Any, **__: Any) -> None:
+        raise NotImplementedError(
+            f"The operator {name} needs mmcv's compiled extension. Replace mmcv-lite with a full build of mmcv."
+        )
+
+    return refuse
+
+
+class _StandIn(MetaPathFinder, Loader):
+    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == "mmcv._ext" else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(nms=_nms, __getattr__=_missing_operator)
+
+
+def install() -> None:
+    """The stand-in goes last among the finders, so a real extension wins."""
+    sys.meta_path.append(_StandIn())

@@ -1,0 +1,107 @@
+"""The checkpoint format: plain data that PyTorch's safe loader accepts. docs/training.md lists its keys."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS, TASK_UTILS
+from mmengine import Config, ConfigDict, DefaultScope
+from mmengine.registry import Registry
+from torch import nn
+
+from ..datasets.profile import DataProfile
+from ..errors import InputError
+from ..files import replacing
+from .config import nested_dicts
+
+FORMAT, FORMAT_VERSION = "super-mamba", 1
+SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
+
+
+def new_checkpoint(model: nn.Module, config: Config, profile: DataProfile, **meta: Any) -> dict:
+    return dict(
+        format=FORMAT,
+        format_version=FORMAT_VERSION,
+        config=config.to_dict(),
+        classes=profile.classes,
+        category_ids=profile.category_ids,
+        preprocessing=dict(bands=profile.bands, scale=profile.scale),
+        state_dict=dict(model.state_dict()),
+        meta=dict(meta, dataset_meta=dict(classes=profile.classes)),  # where MMDetection looks for the classes
+    )
+
+
+def stored_profile(checkpoint: dict) -> DataProfile:
+    return DataProfile(checkpoint["classes"], checkpoint["category_ids"], **checkpoint["preprocessing"])
+
+
+def write_checkpoint(checkpoint: dict, path: Path) -> None:
+    with replacing(path) as file:
+        torch.save(checkpoint, file)
+
+
+def read_checkpoint(source: str | Path) -> dict:
+    """`source` is a path or the name of shipped weights."""
+    shipped = {path.stem: path for path in SHIPPED_WEIGHTS.glob("*.pth")}
+    path = Path(source) if Path(source).is_file() else shipped.get(str(source))
+    if path is None:
+        raise InputError(f"{source} is not a checkpoint file" + "".join(f", nor {name}" for name in shipped) + ".")
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except PermissionError:
+        raise
+    except Exception as error:  # the unpickler fails in many ways on bytes that are not its own
+        raise InputError(f"{source} is not a super-mamba checkpoint, or is damaged or cut off.") from error
+    if not isinstance(checkpoint, dict) or checkpoint.get("format") != FORMAT:
+        raise InputError(f"{source} is a PyTorch file, but not a super-mamba checkpoint.")
+    if checkpoint.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format version {checkpoint.get('format_version')}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade super-mamba."
+        )
+    if missing := {"config", "classes", "category_ids", "preprocessing", "state_dict", "meta"} - checkpoint.keys():
+        raise InputError(f"{source} is incomplete: it lacks {', '.join(sorted(missing))}.")
+    return checkpoint
+
+
+def load_weights(model: nn.Module, weights: dict, source: str | Path) -> None:
+    expected, found = ({name: tuple(x.shape) for name, x in each.items()} for each in (model.state_dict(), weights))
+    if misfits := sorted(name for name in expected | found if expected.get(name) != found.get(name)):
+        name = misfits[0]
+        raise InputError(
+            f"{source} holds another model than the config describes: {len(misfits)} tensors differ. {name} is "
+            f"{found.get(name, 'absent')} in the checkpoint and {expected.get(name, 'absent')} in the config."
+        )
+    model.load_state_dict(weights)
+
+
+def _is_registered(name: Any, registry: Registry | None) -> bool:
+    """Unlike `Registry.get`, this never imports a dotted name."""
+    if not isinstance(name, str) or registry is None:
+        return False
+    scope, _, key = name.rpartition(".")
+    if scope in ("", registry.scope):
+        return key in registry.module_dict or _is_registered(key, registry.parent)
+    return _is_registered(key, registry.root.children.get(scope))
+
+
+def build_model(model_config: dict, source: str | Path) -> nn.Module:
+    try:
+        with DefaultScope.overwrite_default_scope("mmdet"):
+            return MODELS.build(ConfigDict(model_config)).to(memory_format=torch.channels_last)
+    except (AssertionError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{source} describes a model that cannot be built: {error}") from error
+
+
+def build_stored_model(checkpoint: dict, source: str | Path) -> nn.Module:
+    """The checkpoint's model, with its weights, on the CPU. The stored config can name registered parts only."""
+    model_config = checkpoint["config"]["model"]
+    for part in nested_dicts(model_config):
+        name = part.get("type", "nms")
+        known = name == "nms" or _is_registered(name, MODELS) or _is_registered(name, TASK_UTILS)
+        if not known or part.get("_scope_", "mmdet") not in MODELS.root.children:
+            raise InputError(f"{source} needs the part {name!r}, which is not registered. Import its module first.")
+        part.pop("init_cfg", None)  # it could name other weights to fetch
+    model = build_model(model_config, source)
+    load_weights(model, checkpoint["state_dict"], source)
+    return model.eval()

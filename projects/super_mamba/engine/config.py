@@ -1,0 +1,54 @@
+"""Finding a config, and fitting it to a dataset."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from ..datasets.profile import DataProfile
+from ..errors import InputError
+
+SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
+
+
+def shipped_configs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED_CONFIGS.glob("[!_]*/*.py"))}
+
+
+def load_config(source: str, overrides: dict[str, Any] | None = None) -> Config:
+    """`source` is a path or a shipped config's name. The keys of `overrides` are dotted, as in `--cfg-options`."""
+    path = Path(source) if Path(source).is_file() else shipped_configs().get(source)
+    if path is None:
+        raise InputError(f"{source} is neither a config file nor one of {', '.join(shipped_configs())}.")
+    try:
+        config = Config.fromfile(path)
+        config.merge_from_dict(overrides or {})
+    except Exception as error:  # a config is a program, and may fail in any way
+        raise InputError(f"{source} cannot be loaded as a config: {error}") from error
+    if "model" not in config:
+        raise InputError(f"{source} is not a whole config: it has no `model`.")
+    return config
+
+
+def nested_dicts(node: Any) -> Iterator[dict]:
+    if isinstance(node, dict):
+        yield node
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            yield from nested_dicts(child)
+
+
+def fit_model(config: Config, profile: DataProfile) -> None:
+    config.model.backbone.in_channels = profile.bands
+    for part in nested_dicts(config.model):
+        if "num_classes" in part:
+            part["num_classes"] = len(profile.classes)
+
+
+def fit_loader(loader: dict, profile: DataProfile, label_file: Path) -> None:
+    loader["dataset"].update(ann_file=str(label_file), metainfo=dict(classes=profile.classes))
+    for step in nested_dicts(loader["dataset"]):
+        if step.get("type") == "LoadImage":
+            step.update(bands=profile.bands, scale=profile.scale)

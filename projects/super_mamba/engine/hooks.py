@@ -1,0 +1,119 @@
+"""What happens around the loops: the learning rate, progress, checkpoints and pictures."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import HOOKS
+from mmengine.hooks import Hook
+
+from ..console import console, progress
+from ..datasets.images import read_image
+from ..visualization.boxes import draw_detections, picture_paths, save_picture
+
+
+@HOOKS.register_module()
+class BudgetScheduleHook(Hook):
+    """Warm up, hold, and over the budget's last `decay_share` fall linearly to `final_share` of the rate."""
+
+    def __init__(self, warmup_steps: int = 100, decay_share: float = 2 / 3, final_share: float = 0.01) -> None:
+        self.warmup_steps, self.decay_share, self.final_share = warmup_steps, decay_share, final_share
+
+    def share_of_rate(self, step: int, spent: float) -> float:
+        warmth = max((step + 1) / max(self.warmup_steps, 1), 10 * spent)  # a short run warms up in its first tenth
+        return min(warmth, 1.0, max((1 - spent) / self.decay_share, self.final_share))
+
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        share = self.share_of_rate(runner.iter, runner.train_loop.progress)
+        for group in runner.optim_wrapper.optimizer.param_groups:
+            group["lr"] = group.setdefault("initial_lr", group["lr"]) * share
+
+
+@HOOKS.register_module()
+class ProgressHook(Hook):
+    """A progress bar and scores on the console. Mean losses go to the log and the visualiser every `interval` steps."""
+
+    priority = "BELOW_NORMAL"
+
+    def __init__(self, interval: int = 20) -> None:
+        self.interval = interval
+        self._sums: Counter[str] = Counter()
+
+    def before_run(self, runner: Any) -> None:
+        self._report = runner.cleanup.enter_context(progress())
+
+    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        self._sums.update({name: loss.detach() for name, loss in outputs.items()}, steps=1)
+        loop, steps = runner.train_loop, self._sums["steps"]
+        if steps < self.interval and loop.progress < 1:
+            return
+        losses = {name: float(self._sums[name]) / steps for name in outputs}
+        scalars = dict(losses, lr=runner.optim_wrapper.get_lr()["lr"][0], minutes=loop.seconds / 60)
+        self._sums.clear()
+        runner.visualizer.add_scalars(scalars, step=loop.iter)
+        runner.logger.info(f"step {loop.iter}  " + "  ".join(f"{name} {value:.4g}" for name, value in scalars.items()))
+        self._report(
+            loop.progress,
+            f"epoch {math.ceil(loop.iter / loop.steps_an_epoch)}  step {loop.iter}  loss {losses['loss']:.1f}",
+        )
+
+    def after_val_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        self._report(runner.train_loop.progress, f"validating {batch_idx + 1}/{len(runner.val_dataloader)}")
+
+    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        runner.visualizer.add_scalars(metrics, step=runner.iter)
+        runner.logger.info(f"val at step {runner.iter}: {metrics}")
+        console.print(
+            f"val at step {runner.iter}, {runner.train_loop.seconds / 60:.1f} min: "
+            f"mAP50 {metrics['mAP50']:.3f}  mAP50-95 {metrics['mAP']:.3f}"
+        )
+
+    def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        self._report(batch_idx / len(runner.test_dataloader), f"testing {batch_idx + 1}/{len(runner.test_dataloader)}")
+
+
+@HOOKS.register_module()
+class BestAndLastHook(Hook):
+    """Keeps best.pth, the averaged weights with the highest `metric` on val, and last.pth, to resume from."""
+
+    priority = "VERY_LOW"
+
+    def __init__(self, metric: str = "mAP", seconds_between_saves: float = 60) -> None:
+        self.metric, self.seconds_between_saves = metric, seconds_between_saves
+        self._saved_at = time.monotonic()
+
+    def _save_last(self, runner: Any) -> None:
+        runner.save("last.pth", resumable=True)
+        self._saved_at = time.monotonic()
+
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        if time.monotonic() - self._saved_at > self.seconds_between_saves:
+            self._save_last(runner)
+
+    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        if metrics[self.metric] >= runner.best_metrics.get(self.metric, -math.inf):
+            runner.best_metrics = metrics
+            runner.save("best.pth", resumable=False)
+        self._save_last(runner)
+
+
+@HOOKS.register_module()
+class PicturesHook(Hook):
+    """Draws each test image's detections of at least `score_thr` into `folder`."""
+
+    def __init__(self, folder: str, score_thr: float) -> None:
+        self.folder, self.score_thr = Path(folder), score_thr
+
+    def before_test(self, runner: Any) -> None:
+        dataset = runner.test_dataloader.dataset
+        sources = [Path(dataset.get_data_info(index)["img_path"]) for index in range(len(dataset))]
+        self._paths = picture_paths(sources, self.folder)
+
+    def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Sequence = ()) -> None:
+        for sample in outputs:
+            shown = sample.pred_instances[sample.pred_instances.scores >= self.score_thr]
+            picture = draw_detections(read_image(sample.img_path, 3), shown, runner.profile.classes)
+            save_picture(picture, self._paths[sample.img_id])

@@ -1,0 +1,14 @@
+"""Keeping freed memory for the next step."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large blocks back to the system at once, so every step would fault each of its tensors in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**28)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,28 @@
+"""Convolution with batch normalisation."""
+
+from torch import nn
+
+
+def batch_norm(channels: int) -> nn.BatchNorm2d:
+    return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03)
+
+
+class ConvNorm(nn.Sequential):
+    """Convolution, batch norm and an optional activation. At stride 1 the size is kept."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel: int | tuple[int, int] = 1,
+        stride: int = 1,
+        dilation: int = 1,
+        activation: type[nn.ReLU | nn.SiLU] | None = None,
+    ) -> None:
+        super().__init__()
+        height, width = (kernel, kernel) if isinstance(kernel, int) else kernel
+        padding = (height // 2 * dilation, width // 2 * dilation)
+        self.conv = nn.Conv2d(in_channels, out_channels, kernel, stride, padding, dilation, bias=False)
+        self.norm = batch_norm(out_channels)
+        if activation:
+            self.activation = activation()

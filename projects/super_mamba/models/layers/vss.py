@@ -1,0 +1,73 @@
+"""The visual state space block and its SS2D. Both take channels-last maps, [batch, height, width, channels]."""
+
+import math
+
+import torch
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ...ops import cross_scan
+
+DIRECTIONS = 4
+
+
+@MODELS.register_module()
+class SS2D(nn.Module):
+    """VMamba's 2-D selective scan: four directions, each with its own step, B, C, A and D."""
+
+    def __init__(self, channels: int, state_size: int = 1, expansion: float = 1.0) -> None:
+        super().__init__()
+        inner, rank = int(channels * expansion), math.ceil(channels / 16)
+        self.control_sizes = [rank, state_size, state_size]
+        self.in_proj = nn.Linear(channels, inner, bias=False)
+        self.conv = nn.Conv2d(inner, inner, 3, padding=1, groups=inner, bias=False)
+        self.control_proj = nn.Linear(inner, DIRECTIONS * sum(self.control_sizes), bias=False)
+        self.delta_weight = nn.Parameter(torch.empty(DIRECTIONS, rank, inner).uniform_(-(rank**-0.5), rank**-0.5))
+        first_steps = torch.empty(DIRECTIONS, inner).uniform_(math.log(1e-3), math.log(0.1)).exp()
+        self.delta_bias = nn.Parameter(first_steps.expm1().log())  # softplus, inverted
+        self.A_log = nn.Parameter(torch.arange(1.0, state_size + 1).log().repeat(DIRECTIONS, inner, 1))
+        self.D = nn.Parameter(torch.ones(DIRECTIONS, inner))
+        self.norm = nn.LayerNorm(inner)
+        self.out_proj = nn.Linear(inner, channels, bias=False)
+
+    def no_weight_decay(self) -> list[nn.Parameter]:
+        return [self.delta_bias, self.A_log, self.D]
+
+    def forward(self, x: Tensor) -> Tensor:
+        u = F.silu(self.conv(self.in_proj(x).permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
+        # The projection is the same at every pixel, so it needs no reordering for any direction.
+        delta, B, C = self.control_proj(u).unflatten(3, (DIRECTIONS, -1)).split(self.control_sizes, 4)
+        y = cross_scan(u, delta, -self.A_log.float().exp(), B, C, self.D, self.delta_bias, self.delta_weight)
+        # Under float16 the scan gives float32, which may fit float16 only once it is normalised.
+        y = F.layer_norm(y, y.shape[3:], self.norm.weight.to(y.dtype), self.norm.bias.to(y.dtype))
+        return self.out_proj(y.to(u.dtype))
+
+
+@MODELS.register_module()
+class VSSBlock(nn.Module):
+    """SS2D and a feed-forward network.
+
+    With `gated`, they join as in Super Mamba's Eqs. 14-17: the scan's output is concatenated with its input, multiplied
+    by a feed-forward network of itself, and projected back. Without, each is a residual branch, as in VMamba.
+    """
+
+    def __init__(
+        self, channels: int, state_size: int = 1, expansion: float = 1.0, ffn_ratio: float = 2.0, gated: bool = True
+    ) -> None:
+        super().__init__()
+        joined, hidden = 2 * channels if gated else channels, int(channels * ffn_ratio)
+        self.scan_norm = nn.LayerNorm(channels)
+        self.scan = SS2D(channels, state_size, expansion)
+        self.ffn = nn.Sequential(nn.LayerNorm(joined), nn.Linear(joined, hidden), nn.GELU(), nn.Linear(hidden, joined))
+        self.merge = nn.Linear(joined, channels) if gated else None
+        if gated:
+            nn.init.ones_(self.ffn[-1].get_parameter("bias"))  # start with the gate open
+
+    def forward(self, x: Tensor) -> Tensor:
+        scanned = self.scan(self.scan_norm(x))
+        if self.merge is None:
+            x = x + scanned
+            return x + self.ffn(x)
+        joined = torch.cat([scanned, x], 3)
+        return self.merge(joined * self.ffn(joined))

@@ -1,0 +1,1 @@
+"""Networks that fuse feature maps across scales."""

@@ -1,0 +1,8 @@
+"""The same as `super-mamba test`."""
+
+import sys
+
+from super_mamba.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["test", *sys.argv[1:]]))

@@ -1,5 +1,6 @@
 """Random scan inputs, and float64 loops that share no code with the package."""
 
+import pytest
 import torch
 from torch.nn import functional as F
 
@@ -108,3 +109,9 @@ def assert_matches_loop(function, float64_loop, inputs, device="cpu", tolerance=
         assert actual[name].shape == expected.shape, name
         error = (actual[name].cpu().double() - expected).abs().max() / expected.abs().max().clamp(min=0.05)
         assert error < tolerance, f"{name} is off by {error:.1e}"
+
+
+def on_backends(*names):
+    """Run a test with the fixture `device` for each "backend:device"."""
+    cases = [pytest.param(name, marks=[pytest.mark.gpu] if name.endswith("cuda") else []) for name in names]
+    return pytest.mark.parametrize("device", cases, indirect=True)

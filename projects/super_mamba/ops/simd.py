@@ -4,7 +4,6 @@ Numba's loop vectoriser needs long loops, and a network's rows are as short as 1
 keeps values in registers instead. LLVM maps it onto whatever the CPU has: one AVX-512 register, two AVX2, four NEON.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -15,8 +14,9 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from .polynomials import EXP2_MINUS_1, LOG1P, LOG2_E
+
 LANES = 16
-LOG2_E = math.log2(math.e)
 
 Vector = Any  # what mypy calls the type below
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -145,14 +145,6 @@ def _low_bits_as_exponent(_: Any, vector: Any) -> Any:
     return _vector(vector), lower
 
 
-def _polynomial(function: Callable, degree: int, low: float, high: float) -> tuple[float, ...]:
-    points = np.interp(np.polynomial.chebyshev.chebpts1(64), (-1, 1), (low, high))
-    return tuple(np.polynomial.polynomial.polyfit(points, function(points), degree).tolist())
-
-
-# Both are fitted as f(x) / x, so that small steps and slow decays keep their relative accuracy.
-_EXP2 = _polynomial(lambda x: np.expm1(x / LOG2_E) / x, 4, -0.5, 0.5)
-_LOG1P = _polynomial(lambda x: np.log1p(x) / x, 6, 0, 1)
 # Adding this rounds to a whole number and leaves it, with float32's exponent bias, in the lowest bits.
 _ROUNDER = 1.5 * 2**23 + 127
 
@@ -169,7 +161,7 @@ def exp2(x: Vector) -> Vector:
     x = where_less(128.0, x, 128.0, x)
     rounded = x + _ROUNDER
     f = x - (rounded - _ROUNDER)
-    c = _EXP2
+    c = EXP2_MINUS_1
     return _low_bits_as_exponent(rounded) * (1.0 + f * (c[0] + f * (c[1] + f * (c[2] + f * (c[3] + f * c[4])))))
 
 
@@ -177,7 +169,7 @@ def exp2(x: Vector) -> Vector:
 def softplus(x: Vector) -> tuple[Vector, Vector]:
     """log(1 + exp(x)) and its slope."""
     e = exp2(x * where_less(x, 0.0, LOG2_E, -LOG2_E))
-    c, square = _LOG1P, e * e
+    c, square = LOG1P, e * e
     even = c[0] + square * (c[2] + square * (c[4] + square * c[6]))
     odd = c[1] + square * (c[3] + square * c[5])
     return where_less(x, 0.0, 0.0, x) + e * (even + e * odd), where_less(x, 0.0, e, 1.0) / (1.0 + e)

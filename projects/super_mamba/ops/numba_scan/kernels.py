@@ -9,7 +9,8 @@ import numpy as np
 from numba import njit, prange
 from numpy import ndarray
 
-from ..simd import LANES, LOG2_E, Vector, accumulate, broadcast, exp2, helper, load, prefetch, softplus, store, total
+from ..polynomials import LOG2_E
+from ..simd import LANES, Vector, accumulate, broadcast, exp2, helper, load, prefetch, softplus, store, total
 
 CHUNK = 64
 # A task's working values are rows of flat arrays, so that the compiler knows every stride. A row has one entry for

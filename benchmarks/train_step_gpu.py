@@ -1,0 +1,43 @@
+"""A whole training step on the Triton scan and on mamba-ssm's: batch 16, 640 px, bf16, from images on the GPU."""
+
+import super_mamba  # noqa: F401  (before MMDetection, which needs it on mmcv-lite)
+
+# isort: split
+import torch
+from mmdet.testing import demo_mm_inputs
+from mmengine import DefaultScope
+from mmengine.optim import build_optim_wrapper
+
+from scan_workloads import median_times, print_header, print_row
+from super_mamba.engine.checkpoint import build_model
+from super_mamba.engine.config import load_config
+from super_mamba.ops import use_scan_backend
+
+BACKENDS = "triton", "mamba_ssm"
+
+
+def training_step(name, backend, state_size):
+    config = load_config(name, {"model.backbone.block.state_size": state_size})
+    model = build_model(config.model, name).cuda()
+    model.init_weights()
+    optimizer = build_optim_wrapper(model, config.optim_wrapper)
+    batch = model.data_preprocessor.cast_data(demo_mm_inputs(16, [3, 640, 640], num_items=[10] * 16, num_classes=8))
+
+    def step():
+        with use_scan_backend(backend):
+            model.train_step(batch, optimizer)
+
+    return step
+
+
+def main():
+    DefaultScope.get_instance("benchmark", scope_name="mmdet")
+    print_header("Training step, ms", "Model", "N", *BACKENDS, "Ratio")
+    for state_size in (1, 16):
+        steps = {backend: training_step("super-mamba_s", backend, state_size) for backend in BACKENDS}
+        ours, theirs = median_times(steps, 7, 0.3, torch.cuda.synchronize).values()
+        print_row("super-mamba_s", state_size, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,8 @@
+# With a stride-4 level, for objects under about 8 px.
+_base_ = "./super-mamba_n.py"
+
+model = dict(
+    backbone=dict(out_indices=[0, 1, 2, 3]),
+    neck=dict(in_channels=[32, 64, 128, 256]),
+    bbox_head=dict(head_module=dict(in_channels=[64] * 4, featmap_strides=[4, 8, 16, 32])),
+)

@@ -1,10 +1,6 @@
 """A whole training step on the Triton scan and on mamba-ssm's: batch 16, 640 px, bf16, from images on the GPU."""
 
-import super_mamba  # noqa: F401  (before MMDetection, which needs it on mmcv-lite)
-
-# isort: split
 import torch
-from mmdet.testing import demo_mm_inputs
 from mmengine import DefaultScope
 from mmengine.optim import build_optim_wrapper
 
@@ -19,9 +15,12 @@ BACKENDS = "triton", "mamba_ssm"
 def training_step(name, backend, state_size):
     config = load_config(name, {"model.backbone.block.state_size": state_size})
     model = build_model(config.model, name).cuda()
-    model.init_weights()
+    model.bbox_head.head_module.init_weights()
     optimizer = build_optim_wrapper(model, config.optim_wrapper)
-    batch = model.data_preprocessor.cast_data(demo_mm_inputs(16, [3, 640, 640], num_items=[10] * 16, num_classes=8))
+    corners = torch.rand(160, 2) * 600
+    boxes = torch.cat([torch.arange(160)[:, None] // 10, torch.randint(8, (160, 1)), corners, corners + 20], 1)
+    images = torch.randint(256, (16, 640, 640, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
+    batch = dict(inputs=images.cuda(), data_samples=dict(bboxes_labels=boxes.cuda()))
 
     def step():
         with use_scan_backend(backend):

@@ -7,7 +7,6 @@ train_pipeline = [
     dict(type="LoadAnnotations", box_type=None),
     dict(type="CropAroundObject", size=256, zoom=(0.74, 1.35), object_share=0.85, flip=0.5, least_visible=0.35),
     dict(type="GainOffsetJitter", gain=0.3, offset=30),
-    dict(type="PackDetInputs", meta_keys=("img_path", "img_shape")),
 ]
 test_pipeline = [dict(type="LoadImage"), dict(type="LoadAnnotations", box_type=None), dict(type="PackDetInputs")]
 
@@ -15,6 +14,7 @@ train_dataloader = dict(
     batch_size=16,
     num_workers="auto",
     sampler=dict(type="RareClassSampler"),
+    collate_fn=dict(type="stack_crops"),
     dataset=dict(type="LabelledImages", pipeline=train_pipeline),
 )
 # One image at a time: padding to a neighbour's size would change what the scans see.

@@ -2,7 +2,7 @@ _base_ = ["../_base_/runtime.py", "../_base_/crops.py", "../_base_/schedule.py"]
 
 model = dict(
     type="SingleStageDetector",
-    data_preprocessor=dict(type="DetDataPreprocessor", mean=[114.0], std=[64.0], pad_size_divisor=32),
+    data_preprocessor=dict(type="StackedBatchPreprocessor", mean=[114.0], std=[64.0], pad_size_divisor=32),
     backbone=dict(
         type="SuperMamba",
         in_channels=3,

@@ -2,7 +2,7 @@
 _base_ = "./super-mamba_n.py"
 
 model = dict(
-    backbone=dict(stem_width=16, widths=[64, 128, 256, 512], depths=[2, 2, 2, 1], block=dict(ffn_ratio=1.0)),
+    backbone=dict(stem_width=16, widths=[64, 128, 256, 512], depths=[2, 2, 3, 1]),
     neck=dict(in_channels=[128, 256, 512], out_channels=128, repeats=2),
     bbox_head=dict(head_module=dict(in_channels=[128] * 3)),
 )

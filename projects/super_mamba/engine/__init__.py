@@ -1,8 +1,8 @@
 """Training and testing on MMEngine. Importing this registers everything that the shipped configs name."""
 
 from .. import models
-from ..datasets import dataset, sampler, transforms
+from ..datasets import collate, dataset, sampler, transforms
 from ..evaluation import box_metric
 from . import hooks, loop, optimization
 
-__all__ = ["box_metric", "dataset", "hooks", "loop", "models", "optimization", "sampler", "transforms"]
+__all__ = ["box_metric", "collate", "dataset", "hooks", "loop", "models", "optimization", "sampler", "transforms"]

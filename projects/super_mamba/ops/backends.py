@@ -30,10 +30,19 @@ def backend_module(name: str) -> ModuleType:
     return import_module(f".{_MODULES[name]}", __package__)
 
 
-def _has_triton() -> bool:
+def _triton_obstacle(interpreted: bool = False) -> str | None:
     if find_spec("triton") is None:
-        return False
-    return tuple(map(int, import_module("triton").__version__.split(".")[:2])) >= _OLDEST_TRITON
+        return "Triton is not installed"
+    triton = import_module("triton")
+    if tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST_TRITON:
+        return f"Triton {triton.__version__} is older than {'.'.join(map(str, _OLDEST_TRITON))}"
+    if interpreted:
+        return None
+    try:  # Triton builds a small launcher when it starts, and needs a C compiler for that
+        target = triton.runtime.driver.active.get_current_target()
+    except Exception as error:
+        return f"Triton does not start ({error})"
+    return None if target.backend == "cuda" and target.arch >= 80 else "the kernels need an NVIDIA Ampere GPU or newer"
 
 
 @cache
@@ -41,16 +50,14 @@ def _resolve(name: str, device_type: str) -> str:
     if name == "auto":
         if device_type == "cpu":
             return "numba"
-        # Triton supports NVIDIA chips from Ampere on.
-        recent_nvidia = device_type == "cuda" and torch.version.cuda and torch.cuda.get_device_capability() >= (8, 0)
-        return "triton" if recent_nvidia and _has_triton() else "torch"
+        return "triton" if device_type == "cuda" and not _triton_obstacle() else "torch"
     if name not in _MODULES:
         raise InputError(f"{VARIABLE}={name} is not a scan backend. Choose from: auto, {', '.join(_MODULES)}.")
     interpreted = name == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
     if _DEVICES.get(name, device_type) != device_type and not interpreted:
         raise InputError(f"{VARIABLE}={name} runs on {_DEVICES[name]} only, and this scan is on {device_type}.")
-    if name == "triton" and not _has_triton():
-        raise InputError(f"{VARIABLE}=triton needs Triton {'.'.join(map(str, _OLDEST_TRITON))} or newer.")
+    if name == "triton" and (obstacle := _triton_obstacle(interpreted)):
+        raise InputError(f"{VARIABLE}=triton cannot run: {obstacle}.")
     try:
         backend_module(name)
     except ImportError as error:

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from . import kernel_op, torch_scan  # noqa: F401  (kernel_op registers the operator)
+from . import torch_scan
 from .backends import backend_module, scan_backend
+from .kernel_op import KernelScan
 from .problem import BOTH_WAYS, CROSS, FORWARD, Scan
 
 
@@ -42,7 +43,7 @@ def _run(scan: Scan, with_state: bool = False) -> tuple[Tensor, Tensor | None]:
     device_type = scan.u.device.type
     backend = scan_backend(device_type)
     if backend in ("numba", "triton"):
-        y, states = torch.ops.super_mamba.scan.default(*scan, backend)
+        y, states = KernelScan.apply(*scan, backend)
         return y, states[:, :, -1].transpose(2, 3).clone() if with_state else None
     with torch.autocast(device_type, enabled=False):
         y, state = (torch_scan if backend == "torch" else backend_module(backend)).run(scan)

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.utils.flop_counter import register_flop_formula
 
 from .backends import backend_module
@@ -43,36 +44,39 @@ def _backward_shapes(*args: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return backend_module(args[11]).empty_gradients(Scan(*args[:11]))
 
 
-def _remember(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*inputs[:8], output[1])
-    ctx.settings = inputs[8:]
-    ctx.mark_non_differentiable(output[1])
-    ctx.set_materialize_grads(False)
+class KernelScan(torch.autograd.Function):
+    """The operator with its gradient. `torch.library.register_autograd` would cost more than a small scan takes."""
 
+    @staticmethod
+    def forward(ctx: Any, *args: Any) -> tuple[Tensor, Tensor]:
+        y, states = torch.ops.super_mamba.scan.default(*args)
+        ctx.save_for_backward(*args[:8], states)
+        ctx.settings = args[8:]
+        ctx.mark_non_differentiable(states)
+        ctx.set_materialize_grads(False)
+        return y, states
 
-def _gradients(ctx: Any, grad: Tensor, _: None) -> tuple[Tensor | None, ...]:
-    *tensors, states = ctx.saved_tensors
-    scan = Scan._make([*tensors, *ctx.settings[:3]])
-    d_u, d_delta, per_pixel, per_channel = torch.ops.super_mamba.scan_backward.default(
-        *tensors, *ctx.settings, states, grad
-    )
-    rank, size = scan.rank, scan.A.shape[2]
-    d_low_rank, d_B, d_C = per_pixel.split_with_sizes([rank, size, size], 3)
-    d_weight, d_A, d_D, d_bias = per_channel.split_with_sizes([rank, size, 1, 1], 1)
-    return (
-        d_u,
-        d_low_rank if rank else d_delta,
-        d_A.transpose(1, 2),
-        d_B,
-        d_C,
-        None if scan.D is None else d_D.squeeze(1),
-        None if scan.delta_bias is None else d_bias.squeeze(1),
-        d_weight if rank else None,
-        *[None] * len(ctx.settings),
-    )
-
-
-torch.library.register_autograd("super_mamba::scan", _gradients, setup_context=_remember)
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor, _: None) -> tuple[Tensor | None, ...]:
+        *tensors, states = ctx.saved_tensors
+        scan = Scan(*tensors, *ctx.settings[:3])
+        d_u, d_delta, per_pixel, per_channel = torch.ops.super_mamba.scan_backward.default(
+            *tensors, *ctx.settings, states, grad
+        )
+        rank, size = scan.rank, scan.A.shape[2]
+        d_low_rank, d_B, d_C = per_pixel.split_with_sizes([rank, size, size], 3)
+        return (
+            d_u,
+            d_low_rank if rank else d_delta,
+            per_channel[:, rank : rank + size].transpose(1, 2),
+            d_B,
+            d_C,
+            None if scan.D is None else per_channel.select(1, -2),
+            None if scan.delta_bias is None else per_channel.select(1, -1),
+            per_channel[:, :rank] if rank else None,
+            *[None] * len(ctx.settings),
+        )
 
 
 @register_flop_formula(torch.ops.super_mamba.scan, get_raw=True)

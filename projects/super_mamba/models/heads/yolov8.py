@@ -18,10 +18,13 @@ def _by_point(maps: Sequence[Tensor]) -> Tensor:
     return torch.cat([x.permute(0, 2, 3, 1).flatten(1, 2) for x in maps], 1)
 
 
-def _batch_boxes(instances: Sequence[InstanceData]) -> Boxes:
-    labels = torch.cat([each.labels for each in instances])
-    images = torch.arange(len(instances)).repeat_interleave(torch.tensor([len(each) for each in instances]))
-    return Boxes(torch.cat([each.bboxes for each in instances]).float(), labels, images.to(labels.device))
+def _boxes(rows: Tensor | Sequence[InstanceData]) -> Boxes:
+    """From rows of image, label and corners, or from each image's instances."""
+    if isinstance(rows, Tensor):
+        return Boxes(rows[:, 2:], rows[:, 1].long(), rows[:, 0].long())
+    labels = torch.cat([each.labels for each in rows])
+    images = torch.arange(len(rows)).repeat_interleave(torch.tensor([len(each) for each in rows]))
+    return Boxes(torch.cat([each.bboxes for each in rows]).float(), labels, images.to(labels.device))
 
 
 @MODELS.register_module()
@@ -57,14 +60,21 @@ class SmallObjectHead(YOLOv8Head):
         if self.train_cfg:
             self.assigner = TASK_UTILS.build(self.train_cfg["assigner"])
 
+    def loss(self, x: Sequence[Tensor], batch_data_samples: list | dict) -> dict[str, Tensor]:
+        if isinstance(batch_data_samples, list):
+            return super().loss(x, batch_data_samples)
+        logits, distances, sides = self(x)
+        truth, ignored = batch_data_samples["bboxes_labels"], batch_data_samples.get("ignored")
+        return self.loss_by_feat(logits, distances, sides, truth, [], ignored)
+
     def loss_by_feat(
         self,
         cls_scores: Sequence[Tensor],
         bbox_preds: Sequence[Tensor],
         bbox_dist_preds: Sequence[Tensor],
-        batch_gt_instances: Sequence[InstanceData],
+        batch_gt_instances: Tensor | Sequence[InstanceData],
         batch_img_metas: Sequence[dict],
-        batch_gt_instances_ignore: Sequence[InstanceData | None] | None = None,
+        batch_gt_instances_ignore: Tensor | Sequence[InstanceData | None] | None = None,
     ) -> dict[str, Tensor]:
         logits, sides = _by_point(cls_scores), _by_point(bbox_dist_preds)
         grids = self.prior_generator.grid_priors(
@@ -72,12 +82,16 @@ class SmallObjectHead(YOLOv8Head):
         )
         points, strides = torch.cat(grids)[:, :3].split([2, 1], 1)
         targets, weights = torch.zeros_like(logits), torch.ones_like(logits)
-        if batch_gt_instances_ignore and None not in batch_gt_instances_ignore:
-            ignored = _batch_boxes(batch_gt_instances_ignore)
+        if (
+            batch_gt_instances_ignore is not None
+            and len(batch_gt_instances_ignore)
+            and batch_gt_instances_ignore[0] is not None
+        ):
+            ignored = _boxes(batch_gt_instances_ignore)
             for box, point in points_inside(ignored.corners, points):
                 weights[ignored.images[box], point, ignored.labels[box]] = 0
 
-        truth = _batch_boxes(batch_gt_instances)
+        truth = _boxes(batch_gt_instances)
         if len(truth.labels):
             predicted = distance2bbox(points, _by_point(bbox_preds) * strides)
             box, point, target = self.assigner(predicted, logits, points, strides, truth)

@@ -8,30 +8,36 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..problem import CROSS, FORWARD, Scan, pixel_orders
-from . import kernels, tiles
+from . import tiles
+from .launcher import fingerprint, launch
 
 CHUNK = tiles.CHUNK.value
-# Programs to aim for. Each is one warp, and an H100 runs about 2,000 of them at a time.
-PROGRAMS = 4096
+BLOCK = 32  # a program is one warp, with a channel for each thread
+PROGRAMS = 2048  # about as many as an H100 runs at a time
 # Each program adds up the summaries of the segments before its own, which grows with the square of their number.
-MOST_SEGMENTS = 128
-BLOCK = 32
-OPTIONS = dict(num_warps=1, num_stages=1)
+MOST_SEGMENTS = 256
 
 
 class _Plan(NamedTuple):
     blocks: int
     segments: int
-    span: int  # chunks in a segment
+    sizes: tuple[int, int, int]  # the kernels' length, segments and span
+    parameters: list[Tensor | None]  # A, D, delta_bias, delta_weight and orders
     constants: tuple  # the kernels' arguments from K to BLOCK
+    key: tuple
 
 
-def _plan(scan: Scan) -> _Plan:
+def _plan(scan: Scan, *others: Tensor) -> _Plan:
     (batch, length, slots, width), (directions, _, size) = scan.u.shape, scan.A.shape
     blocks, chunks = -(-width // BLOCK), -(-length // CHUNK)
-    span = -(-chunks // min(-(-PROGRAMS // max(batch * slots * blocks, 1)), MOST_SEGMENTS))
+    segments = min(-(-PROGRAMS // max(batch * slots * blocks, 1)), MOST_SEGMENTS)
+    span = max(-(-chunks // segments), 1 if size == 1 else 2)  # a summary is twice as large as a chunk's state
+    segments = -(-chunks // span)
+    parameters = [x if x is None else x.contiguous() for x in (scan.A, scan.D, scan.delta_bias, scan.delta_weight)]
     constants = (directions, width, size, scan.rank, scan.ways, scan.softplus, scan.u.dtype == torch.bfloat16, BLOCK)
-    return _Plan(blocks, -(-chunks // span), span, constants)
+    key = constants, fingerprint(scan.u, scan.delta, scan.B, scan.C, *parameters, *others)
+    parameters.append(_orders(scan.ways, scan.height, length, scan.u.device))
+    return _Plan(blocks, segments, (length, segments, span), parameters, constants, key)
 
 
 @lru_cache(maxsize=64)
@@ -47,23 +53,23 @@ def _view(tensor: Tensor) -> tuple[Tensor, tuple[int, ...]]:
     return tensor, tensor.stride()
 
 
-def _parameters(scan: Scan) -> list[Tensor | None]:
-    """A, D, delta_bias, delta_weight and the orders."""
-    dense = [x if x is None else x.contiguous() for x in (scan.A, scan.D, scan.delta_bias, scan.delta_weight)]
-    return [*dense, _orders(scan.ways, scan.height, scan.u.shape[1], scan.u.device)]
-
-
-def _summaries(
-    scan: Scan, plan: _Plan, parameters: list, values: Tensor, coefficients: Tensor, backward: bool
-) -> Tensor:
-    (batch, length, directions, size), (A, _, bias, weight, orders) = scan.B.shape, parameters
-    summaries = A.new_empty(batch, directions, plan.segments, 2 * size + 1, scan.u.shape[3], dtype=torch.float32)
+def _summaries(scan: Scan, plan: _Plan, values: Tensor, coefficients: Tensor, backward: bool) -> Tensor:
+    (batch, _, directions, size), (A, _, bias, weight, orders) = scan.B.shape, plan.parameters
+    summaries = values.new_empty(batch, directions, plan.segments, 2 * size + 1, scan.u.shape[3], dtype=torch.float32)
     if plan.segments > 1:
-        kernels.summarise[(batch * directions * plan.segments * plan.blocks,)](
+        launch(
+            "summarise", (plan.key, backward), batch * directions * plan.segments * plan.blocks,
             _view(values), _view(coefficients), _view(scan.delta), A, bias, weight, orders, summaries,
-            length, plan.segments, plan.span, *plan.constants, backward, **OPTIONS,
+            *plan.sizes, *plan.constants, backward,
         )  # fmt: skip
     return summaries
+
+
+def _walk(name: str, scan: Scan, plan: _Plan, maps: tuple[Tensor, ...], *buffers: Tensor | int) -> None:
+    views = [_view(x) for x in (scan.u, scan.delta, scan.B, scan.C, *maps)]
+    programs = scan.u.shape[0] * scan.u.shape[2] * plan.segments * plan.blocks
+    for turn in range(2 if scan.ways == CROSS else 1):
+        launch(name, plan.key, programs, *views, *plan.parameters, *buffers, *plan.sizes, turn, *plan.constants)
 
 
 def empty_outputs(scan: Scan) -> tuple[Tensor, Tensor]:
@@ -83,43 +89,26 @@ def empty_gradients(scan: Scan) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 
 def forward(scan: Scan) -> tuple[Tensor, Tensor]:
-    plan, parameters, (batch, length, slots, _) = _plan(scan), _parameters(scan), scan.u.shape
+    plan = _plan(scan)
     with torch.cuda.device_of(scan.u):
-        summaries = _summaries(scan, plan, parameters, scan.u, scan.B, backward=False)
+        summaries = _summaries(scan, plan, scan.u, scan.B, backward=False)
         y, states = empty_outputs(scan)
-        views = [_view(x) for x in (scan.u, scan.delta, scan.B, scan.C, y)]
-        for launch in range(2 if scan.ways == CROSS else 1):
-            kernels.forward[(batch * slots * plan.segments * plan.blocks,)](
-                *views,
-                *parameters,
-                summaries,
-                states,
-                length,
-                plan.segments,
-                plan.span,
-                launch,
-                *plan.constants,
-                **OPTIONS,
-            )
+        _walk("forward", scan, plan, (y,), summaries, states)
     return y, states
 
 
 def backward(scan: Scan, states: Tensor, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    plan, parameters, (batch, length, slots, width) = _plan(scan), _parameters(scan), scan.u.shape
-    directions, rank, size = scan.A.shape[0], scan.rank, scan.A.shape[2]
+    plan, (batch, length, directions, size), rank = _plan(scan, states, grad), scan.B.shape, scan.rank
     exact = torch.are_deterministic_algorithms_enabled()
-    pixel_copies, channel_copies = (plan.blocks, batch * plan.segments) if exact else (1, 1)
+    copies = (plan.blocks, batch * plan.segments) if exact else (1, 1)
     with torch.cuda.device_of(scan.u):
-        summaries = _summaries(scan, plan, parameters, grad, scan.C, backward=True)
+        summaries = _summaries(scan, plan, grad, scan.C, backward=True)
         d_u = torch.empty_like(scan.u)
         d_delta = scan.delta.new_empty(0) if rank else torch.empty_like(scan.delta)
-        per_pixel = states.new_zeros(batch, pixel_copies, length, directions, rank + 2 * size)
-        per_channel = states.new_zeros(channel_copies, directions, rank + size + 2, width)
-        views = [_view(x) for x in (scan.u, scan.delta, scan.B, scan.C, grad, d_u, d_delta)]
-        for launch in range(2 if scan.ways == CROSS else 1):
-            kernels.backward[(batch * slots * plan.segments * plan.blocks,)](
-                *views, *parameters, summaries, states, per_pixel, per_channel, pixel_copies, channel_copies,
-                length, plan.segments, plan.span, launch, *plan.constants, **OPTIONS,
-            )  # fmt: skip
-    per_pixel, per_channel = (per_pixel.sum(1), per_channel.sum(0)) if exact else (per_pixel[:, 0], per_channel[0])
+        per_pixel = states.new_zeros(batch * copies[0], length, directions, rank + 2 * size)
+        per_channel = states.new_zeros(copies[1] * directions, rank + size + 2, scan.u.shape[3])
+        _walk("backward", scan, plan, (grad, d_u, d_delta), summaries, states, per_pixel, per_channel, *copies)
+    if exact:
+        per_pixel = per_pixel.unflatten(0, (batch, copies[0])).sum(1)
+        per_channel = per_channel.unflatten(0, (copies[1], directions)).sum(0)
     return d_u, d_delta, per_pixel.to(scan.B.dtype), per_channel

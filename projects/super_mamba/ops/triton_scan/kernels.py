@@ -5,7 +5,7 @@ Time is cut into chunks that a warp holds in registers, and runs of chunks form 
 that enters it. `forward` and `backward` then walk their segments at once.
 
 A reversed direction has the same segments as its forward twin, in the opposite order. In a cross scan one program
-walks both and so owns its pixels; the rows and the columns take one launch each, and add into the same output.
+walks both and so owns its pixels; the rows and the columns take one `turn` each, and add into the same output.
 """
 
 import triton
@@ -27,7 +27,7 @@ from .tiles import (
     sum_into_column,
 )
 
-_NOT_SPECIALISED = ["segments", "span", "launch"]
+_NOT_SPECIALISED = ["segments", "span", "turn"]
 
 
 @triton.jit
@@ -43,7 +43,7 @@ def _program(segments: tl.tensor, SLOTS: tl.constexpr, E: tl.constexpr, BLOCK: t
 
 @triton.jit
 def _chunks(segment: tl.tensor, span: tl.tensor, k: tl.tensor, length: tl.tensor, WAYS: tl.constexpr) -> tl.tuple:
-    """The first and the last but one of a segment's chunks, counted along direction k, and whether k is reversed."""
+    """The start and stop of a segment's chunks, counted along direction k, and whether k is reversed."""
     chunks = tl.cdiv(length, CHUNK)
     start, stop = segment * span, tl.minimum(segment * span + span, chunks)
     reverse = 2 * (k % WAYS) >= WAYS
@@ -121,7 +121,7 @@ def _carry_in(
     carried = tl.zeros(mask.shape, tl.float32)
     for index in tl.range(tl.where(from_end, segments - 1 - segment, segment), loop_unroll_factor=4):
         summary = summaries + tl.where(from_end, segments - 1 - index, index) * ((2 * N + 1) * E)
-        elapsed = tl.load(summary + N * E + channels[None, :], wanted[None, :], 0.0)
+        elapsed = tl.load(summary + N * E + channels[None, :] + 0 * sizes, mask, 0.0)  # in the tile's own layout
         carried = tl.exp2(rates * elapsed) * carried + tl.load(summary + cells, mask, 0.0)
     tl.store(destination + cells, carried, mask)
 
@@ -172,7 +172,7 @@ def summarise(
 def forward(
     u_view: tl.tuple, delta_view: tl.tuple, B_view: tl.tuple, C_view: tl.tuple, y_view: tl.tuple,
     A: tl.tensor, D: tl.tensor, delta_bias: tl.tensor, weight: tl.tensor, orders: tl.tensor, summaries: tl.tensor,
-    states: tl.tensor, length: tl.tensor, segments: tl.tensor, span: tl.tensor, launch: tl.tensor,
+    states: tl.tensor, length: tl.tensor, segments: tl.tensor, span: tl.tensor, turn: tl.tensor,
     K: tl.constexpr, E: tl.constexpr, N: tl.constexpr, R: tl.constexpr, WAYS: tl.constexpr, SOFTPLUS: tl.constexpr,
     BF16: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -181,7 +181,7 @@ def forward(
     u_plane, y_plane = select(u_view, image, slot), select(y_view, image, slot)
     chunks = tl.cdiv(length, CHUNK)
     for twin in range(2 if WAYS == 4 else 1):
-        k = slot + launch + 2 * twin
+        k = slot + turn + 2 * twin
         delta, B, C = select(delta_view, image, k), select(B_view, image, k), select(C_view, image, k)
         weights, bias = (
             _step_weights(weight, k, channels, wanted, E, R),
@@ -229,7 +229,7 @@ def backward(
     d_u_view: tl.tuple, d_delta_view: tl.tuple,
     A: tl.tensor, D: tl.tensor, delta_bias: tl.tensor, weight: tl.tensor, orders: tl.tensor, summaries: tl.tensor,
     states: tl.tensor, per_pixel: tl.tensor, per_channel: tl.tensor, pixel_copies: tl.tensor, channel_copies: tl.tensor,
-    length: tl.tensor, segments: tl.tensor, span: tl.tensor, launch: tl.tensor,
+    length: tl.tensor, segments: tl.tensor, span: tl.tensor, turn: tl.tensor,
     K: tl.constexpr, E: tl.constexpr, N: tl.constexpr, R: tl.constexpr, WAYS: tl.constexpr, SOFTPLUS: tl.constexpr,
     BF16: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -245,7 +245,7 @@ def backward(
     per_pixel += (image * pixel_copies + block % pixel_copies) * length * (K * (R + 2 * N))
     per_channel += (image * segments + segment) % channel_copies * (K * (R + N + 2) * E)
     for twin in range(2 if WAYS == 4 else 1):
-        k = slot + launch + 2 * twin
+        k = slot + turn + 2 * twin
         delta, B, C = select(delta_view, image, k), select(B_view, image, k), select(C_view, image, k)
         weights, bias = (
             _step_weights(weight, k, channels, wanted, E, R),

@@ -32,7 +32,7 @@ class Stem(nn.Module):
             nn.init.ones_(self.gate.bias)
 
     def forward(self, image: Tensor) -> Tensor:
-        x = self.convs(image.contiguous(memory_format=torch.channels_last))
+        x = self.convs(image).contiguous(memory_format=torch.channels_last)
         if self.gate is None:
             return x
         pooled = F.avg_pool2d(image, 4, ceil_mode=True)

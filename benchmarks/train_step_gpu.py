@@ -1,7 +1,7 @@
 """A whole training step on the Triton scan and on mamba-ssm's: batch 16, 640 px, bf16, from images on the GPU."""
 
 import torch
-from mmengine import DefaultScope
+from mmengine import DefaultScope, MMLogger
 from mmengine.optim import build_optim_wrapper
 
 from scan_workloads import median_times, print_header, print_row
@@ -15,7 +15,7 @@ BACKENDS = "triton", "mamba_ssm"
 def training_step(name, backend, state_size):
     config = load_config(name, {"model.backbone.block.state_size": state_size})
     model = build_model(config.model, name).cuda()
-    model.bbox_head.head_module.init_weights()
+    model.init_weights()
     optimizer = build_optim_wrapper(model, config.optim_wrapper)
     corners = torch.rand(160, 2) * 600
     boxes = torch.cat([torch.arange(160)[:, None] // 10, torch.randint(8, (160, 1)), corners, corners + 20], 1)
@@ -31,6 +31,7 @@ def training_step(name, backend, state_size):
 
 def main():
     DefaultScope.get_instance("benchmark", scope_name="mmdet")
+    MMLogger.get_instance("benchmark", log_level="ERROR")
     print_header("Training step, ms", "Model", "N", *BACKENDS, "Ratio")
     for state_size in (1, 16):
         steps = {backend: training_step("super-mamba_s", backend, state_size) for backend in BACKENDS}

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 import torch
@@ -37,3 +38,37 @@ def device(request):
         pytest.skip("the kernels run on the GPU here, not in the interpreter")
     with use_scan_backend(backend):
         yield device
+
+
+@pytest.fixture(autouse=True, scope="session")
+def mmdet_scope():
+    from mmengine import DefaultScope
+
+    DefaultScope.get_instance("tests", scope_name="mmdet")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("SUPER_MAMBA_TEST_DATA", "absent"))
+    if not folder.is_dir():
+        pytest.skip("set SUPER_MAMBA_TEST_DATA to a folder with hit-uav/ in it")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    from super_mamba.datasets.synthetic import write_dataset
+
+    folder = tmp_path_factory.mktemp("scenes")
+    write_dataset(folder, {"train": 64, "val": 6})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, tmp_path_factory):
+    """The work folder of a short run that has learned to find the synthetic objects."""
+    from commands import quick_train
+
+    folder = tmp_path_factory.mktemp("trained")
+    assert quick_train(scenes, folder, "--epochs", 25) == 0
+    return folder

@@ -65,7 +65,8 @@ class AutocastOptimWrapper(OptimWrapper):
     def load_state_dict(self, state_dict: dict) -> None:
         if scaler := state_dict.pop("scaler"):
             self.scaler.load_state_dict(scaler)
-        super().load_state_dict(state_dict)
+        # The rate and the decay stay as the config has them, so that a resumed run can change them.
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | dict(state=state_dict["state"]))
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()

@@ -17,7 +17,7 @@ class RFAConv(nn.Module):
     """Each channel gets kernel² features of every window, weighted by a softmax that the window's mean steers.
 
     The original tiles those features into a larger map and convolves it with stride `kernel`, which equals the matrix
-    `mix` here. A stem has too few channels to fill a vector register, so this layer alone works channels-first.
+    `mix` here. A stem has too few channels to fill a CPU's vector register, so there this layer is channels-first.
     """
 
     def __init__(self, in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> None:
@@ -32,11 +32,12 @@ class RFAConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         channels, padding = x.shape[1], self.kernel // 2
+        layout = torch.contiguous_format if x.is_cpu else torch.channels_last
         # A dense convolution with zeros between channels is faster than a depthwise one with many outputs a channel.
         filters = self.filters[:, :, None] * torch.eye(channels, device=x.device, dtype=self.filters.dtype)[:, :, None]
         features = F.conv2d(x, filters.view(-1, channels, self.kernel, self.kernel), None, self.stride, padding)
-        features = F.relu(self.feature_norm(features.contiguous()))
+        features = F.relu(self.feature_norm(features.contiguous(memory_format=layout)))
         means = F.avg_pool2d(x, self.kernel, self.stride, padding).to(features.dtype).contiguous()
         weights = (means[:, None] * self.attention.to(means.dtype)[:, :, None, None]).softmax(1, dtype=means.dtype)
         mixed = self.mix.expand(x.shape[0], -1, -1).bmm((features * weights.flatten(1, 2)).flatten(2))
-        return F.silu(self.norm(mixed.unflatten(2, features.shape[2:])))
+        return F.silu(self.norm(mixed.unflatten(2, features.shape[2:]).contiguous(memory_format=layout)))

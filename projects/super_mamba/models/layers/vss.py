@@ -12,15 +12,24 @@ from ...ops import cross_scan
 DIRECTIONS = 4
 
 
+class NormLinear(nn.Linear):
+    """Layer norm, then a linear layer, whose weight and bias do the work of the norm's own scale and shift."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):  # its sums are float32 without a float32 copy of the map
+            x = F.layer_norm(x, x.shape[-1:])
+        return super().forward(x.to(x.dtype if torch.is_autocast_enabled(x.device.type) else self.weight.dtype))
+
+
 @MODELS.register_module()
 class SS2D(nn.Module):
-    """VMamba's 2-D selective scan: four directions, each with its own step, B, C, A and D."""
+    """VMamba's 2-D selective scan: four directions, each with its own step, B, C, A and D. It normalises its input."""
 
     def __init__(self, channels: int, state_size: int = 1, expansion: float = 1.0) -> None:
         super().__init__()
         inner, rank = int(channels * expansion), math.ceil(channels / 16)
         self.control_sizes = [rank, state_size, state_size]
-        self.in_proj = nn.Linear(channels, inner, bias=False)
+        self.in_proj = NormLinear(channels, inner)
         self.conv = nn.Conv2d(inner, inner, 3, padding=1, groups=inner, bias=False)
         self.control_proj = nn.Linear(inner, DIRECTIONS * sum(self.control_sizes), bias=False)
         self.delta_weight = nn.Parameter(torch.empty(DIRECTIONS, rank, inner).uniform_(-(rank**-0.5), rank**-0.5))
@@ -28,8 +37,7 @@ class SS2D(nn.Module):
         self.delta_bias = nn.Parameter(first_steps.expm1().log())  # softplus, inverted
         self.A_log = nn.Parameter(torch.arange(1.0, state_size + 1).log().repeat(DIRECTIONS, inner, 1))
         self.D = nn.Parameter(torch.ones(DIRECTIONS, inner))
-        self.norm = nn.LayerNorm(inner)
-        self.out_proj = nn.Linear(inner, channels, bias=False)
+        self.out_proj = NormLinear(inner, channels)
 
     def no_weight_decay(self) -> list[nn.Parameter]:
         return [self.delta_bias, self.A_log, self.D]
@@ -39,9 +47,7 @@ class SS2D(nn.Module):
         # The projection is the same at every pixel, so it needs no reordering for any direction.
         delta, B, C = self.control_proj(u).unflatten(3, (DIRECTIONS, -1)).split(self.control_sizes, 4)
         y = cross_scan(u, delta, -self.A_log.float().exp(), B, C, self.D, self.delta_bias, self.delta_weight)
-        # Under float16 the scan gives float32, which may fit float16 only once it is normalised.
-        y = F.layer_norm(y, y.shape[3:], self.norm.weight.to(y.dtype), self.norm.bias.to(y.dtype))
-        return self.out_proj(y.to(u.dtype))
+        return self.out_proj(y)  # under float16, y is float32, and may fit float16 only once it is normalised
 
 
 @MODELS.register_module()
@@ -57,15 +63,14 @@ class VSSBlock(nn.Module):
     ) -> None:
         super().__init__()
         joined, hidden = 2 * channels if gated else channels, int(channels * ffn_ratio)
-        self.scan_norm = nn.LayerNorm(channels)
         self.scan = SS2D(channels, state_size, expansion)
-        self.ffn = nn.Sequential(nn.LayerNorm(joined), nn.Linear(joined, hidden), nn.GELU(), nn.Linear(hidden, joined))
+        self.ffn = nn.Sequential(NormLinear(joined, hidden), nn.GELU(), nn.Linear(hidden, joined))
         self.merge = nn.Linear(joined, channels) if gated else None
         if gated:
             nn.init.ones_(self.ffn[-1].get_parameter("bias"))  # start with the gate open
 
     def forward(self, x: Tensor) -> Tensor:
-        scanned = self.scan(self.scan_norm(x))
+        scanned = self.scan(x)
         if self.merge is None:
             x = x + scanned
             return x + self.ffn(x)

@@ -13,7 +13,8 @@ from .launcher import fingerprint, launch
 
 CHUNK = tiles.CHUNK.value
 BLOCK = 32  # a program is one warp, with a channel for each thread
-PROGRAMS = 2048  # about as many as an H100 runs at a time
+PROGRAMS = 1024  # about as many as an H100 runs at a time in the backward pass
+LONG_SPAN = 24  # chunks; segments this long are halved, which evens out the load
 # Each program adds up the summaries of the segments before its own, which grows with the square of their number.
 MOST_SEGMENTS = 256
 
@@ -30,7 +31,8 @@ class _Plan(NamedTuple):
 def _plan(scan: Scan, *others: Tensor) -> _Plan:
     (batch, length, slots, width), (directions, _, size) = scan.u.shape, scan.A.shape
     blocks, chunks = -(-width // BLOCK), -(-length // CHUNK)
-    segments = min(-(-PROGRAMS // max(batch * slots * blocks, 1)), MOST_SEGMENTS)
+    segments = -(-PROGRAMS // max(batch * slots * blocks, 1))
+    segments = min(2 * segments if chunks >= LONG_SPAN * segments else segments, MOST_SEGMENTS)
     span = max(-(-chunks // segments), 1 if size == 1 else 2)  # a summary is twice as large as a chunk's state
     segments = -(-chunks // span)
     parameters = [x if x is None else x.contiguous() for x in (scan.A, scan.D, scan.delta_bias, scan.delta_weight)]

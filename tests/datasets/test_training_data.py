@@ -1,0 +1,105 @@
+"""From a COCO file to training crops."""
+
+import json
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from super_mamba.datasets.dataset import LabelledImages
+from super_mamba.datasets.profile import profile_split
+from super_mamba.datasets.sampler import RareClassSampler
+from super_mamba.datasets.transforms import PADDING, CropAroundObject, LoadImage
+from super_mamba.errors import InputError
+
+
+def write_coco(folder, boxes, **changes):
+    """Each box is an image's number, a category's id and a bbox. There are none of COCO's optional keys."""
+    Image.new("RGB", (600, 400)).save(folder / "image.png")
+    coco = dict(
+        images=[dict(id=f"i{n}", file_name="image.png", width=600, height=400) for n in range(20)],
+        categories=[dict(id=9, name="rare"), dict(id=4, name="common")],
+        annotations=[dict(image_id=f"i{n}", category_id=category, bbox=bbox) for n, category, bbox in boxes],
+    )
+    (folder / "train.json").write_text(json.dumps(coco | changes), "utf-8-sig")
+    return folder / "train.json"
+
+
+@given(
+    st.integers(40, 300),
+    st.integers(40, 300),
+    st.sampled_from([1, 3, 6]),
+    st.sampled_from([1, 0.5]),
+    st.integers(0, 9999),
+)
+def test_a_crops_box_lies_on_its_object(height, width, bands, scale, seed):
+    np.random.seed(seed)
+    left, top = np.random.randint(2, [width - 26, height - 16])
+    image = np.full((height, width, bands), PADDING, np.uint8)
+    image[top : top + 14, left : left + 24] += 100
+    sample = dict(
+        img=image,
+        gt_bboxes=np.float32([[left, top, left + 24, top + 14]]),
+        gt_bboxes_labels=np.array([0]),
+        gt_ignore_flags=np.array([False]),
+        class_weights=np.ones(1),
+    )
+    crop = CropAroundObject(size=96, object_share=1)(LoadImage(bands, scale)(sample))
+    (box,), heat = crop["gt_bboxes"], (crop["img"][..., -1] - float(PADDING)) / 100
+    centre = [(heat.sum(axis) * (np.arange(96) + 0.5)).sum() / heat.sum() for axis in (0, 1)]
+    assert crop["img"].shape == (96, 96, bands)
+    assert centre == pytest.approx((box[:2] + box[2:]) / 2, abs=0.2)
+    assert heat.sum() == pytest.approx((box[2:] - box[:2]).prod(), rel=0.06)
+
+
+def test_a_sliver_is_ignored_and_not_background():
+    sample = dict(
+        img=np.zeros((64, 64, 1), np.uint8),
+        scale_factor=(1, 1),
+        gt_bboxes=np.float32([[60, 0, 80, 10], [50, 0, 70, 10], [70, 0, 80, 10]]),
+        gt_bboxes_labels=np.arange(3),
+        gt_ignore_flags=np.zeros(3, bool),
+        class_weights=np.ones(3),
+    )
+    crop = CropAroundObject(size=64, zoom=(1, 1), flip=0)(sample)
+    assert crop["gt_bboxes"].tolist() == [[60, 0, 64, 10], [50, 0, 64, 10]]
+    assert crop["gt_ignore_flags"].tolist() == [True, False]
+
+
+def test_sampler_favours_rare_classes_and_starts_anywhere(tmp_path):
+    path = write_coco(tmp_path, [(0, 9, [1, 1, 5, 5])] + [(n, 4, [1, 1, 5, 5]) for n in range(1, 17)])
+    dataset = LabelledImages(ann_file=str(path), metainfo=dict(classes=["common", "rare"]))
+    assert dataset.get_data_info(0)["instances"][0]["bbox_label"] == 1  # by name, not by the file's order or ids
+    sampler = RareClassSampler(dataset, seed=3)
+    stream = list(islice(sampler, 4000))
+    draws = Counter(image for image, _ in stream)
+    assert len(draws) == 20  # empty images too
+    assert draws[0] / draws[1] == pytest.approx(2, rel=0.15)
+    sampler.start = 47
+    assert list(islice(sampler, 50)) == stream[47:97]
+
+
+def test_large_objects_shrink_to_fit_a_crop(tmp_path):
+    profile = profile_split(write_coco(tmp_path, [(0, 4, [0, 0, 320, 100])]))
+    assert (profile.classes, profile.category_ids, profile.bands, profile.scale) == (["rare", "common"], [9, 4], 3, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("box", "changes", "message"),
+    [
+        ((0, 7, [1, 1, 5, 5]), {}, "category_id 7, which is not listed"),
+        ((0, 4, [1, 1, 5]), {}, "not four numbers"),
+        ((0, 4, [1, 1, 5, 5]), dict(annotations=[]), "no labelled objects"),
+        ((0, 4, [1, 1, 5, 5]), dict(categories=[dict(id=4)]), "'name' is missing"),
+        ((0, 4, [1, 1, 5, 5]), dict(images=[dict(id="i0")] * 2), "image id 'i0' is used 2 times"),
+        ((0, 4, [1, 1, 5, 5]), dict(images=[dict(id="i0", file_name="gone.png", width=9, height=9)]), "gone.png"),
+        ((0, 4, [1, 1, 5, 5]), dict(images=[dict(id="i0", file_name="image.png", width=9, height=9)]), "says 9x9"),
+    ],
+)
+def test_bad_label_files_are_named(tmp_path, box, changes, message):
+    with pytest.raises(InputError, match=f"train.json.*{message}"):
+        profile_split(write_coco(tmp_path, [box], **changes))

@@ -1,0 +1,131 @@
+import json
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from pycocotools.coco import COCO
+
+from commands import command, error_of
+from super_mamba.datasets.converters import read_hit_uav, read_voc
+from super_mamba.datasets.labels import read_split
+from super_mamba.errors import InputError
+
+
+def xml(*objects, size=(100, 80)):
+    sides = "".join(f"<{side}>{{}}</{side}>" for side in ("xmin", "ymin", "xmax", "ymax"))
+    items = "".join(
+        f"<object>\n<name>{name}</name><bndbox>{sides.format(*box)}</bndbox></object>\n" for name, *box in objects
+    )
+    return f"<annotation>\n<size><width>{size[0]}</width><height>{size[1]}</height></size>\n{items}</annotation>\n"
+
+
+def write_voc(folder, labels, **lists):
+    for name in ("Annotations", "JPEGImages", "ImageSets/Main"):
+        (folder / name).mkdir(parents=True)
+    for stem, text in labels.items():
+        (folder / "Annotations" / f"{stem}.xml").write_bytes(text.encode())
+        Image.new("L", (100, 80)).save(folder / "JPEGImages" / f"{stem}.jpg")
+    for split, text in lists.items():
+        (folder / "ImageSets/Main" / f"{split}.txt").write_bytes(text.encode())
+    return folder
+
+
+def contents(conversion):
+    return {split: [(scene.path.stem, scene.boxes) for scene in scenes] for split, scenes in conversion.splits.items()}
+
+
+LABELS = {"a": xml(("car", 1, 2, 30, 40)), "b.1": xml(("人", 5, 5, 8.5, 8), ("car", 0, 0, 9, 9)), "c": xml()}
+coordinates = st.integers(-20, 120)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["car", "big van"]), *[coordinates] * 4), max_size=8))
+def test_every_box_is_kept_or_accounted_for(objects):
+    objects = [("car", 1, 1, 5, 5), *objects]
+    with tempfile.TemporaryDirectory() as name:
+        conversion = read_voc(write_voc(Path(name), {"a": xml(*objects)}))
+        conversion.write(Path(name, "out"))
+        (scene,), _ = read_split(Path(name, "out/train.json"))
+        assert scene.path.is_file()
+    expected = []
+    for label, x1, y1, x2, y2 in objects:
+        columns, rows = (
+            sorted(set(range(*sorted(ends))) & set(range(size))) for ends, size in (((x1, x2), 100), ((y1, y2), 80))
+        )
+        if columns and rows:
+            expected.append((label, (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)))
+    assert [(box.name, box.corners) for box in scene.boxes] == expected
+    assert len(conversion.dropped) == len(objects) - len(expected)
+
+
+@pytest.mark.parametrize(
+    "train",
+    ["\ufeffa\r\nb.1\r\n", "a\rb.1", "\n a \n\n b.1\t\n\n", "A\nB.1\n", "a.jpg\nJPEGImages\\b.1.JPG\n", "a\nb.1\na\n"],
+)
+def test_lists_as_people_save_them(tmp_path, train):
+    clean = read_voc(write_voc(tmp_path / "clean", LABELS, train="a\nb.1\n", val="c\n"))
+    labels = {stem: "\ufeff" + text.replace("\n", "\r\n").replace("<name>", "<name> ") for stem, text in LABELS.items()}
+    messy = write_voc(tmp_path / "messy", labels, train=train, val="c")
+    (messy / "JPEGImages/a.jpg").rename(messy / "JPEGImages/a.JPG")
+    (messy / "Annotations/._a.xml").write_bytes(b"\0\5\26\7")
+    (messy / "Annotations").rename(messy / "annotations")
+    assert contents(read_voc(messy)) == contents(clean)
+    assert clean.classes == ["car", "人"]
+
+
+def test_names_that_differ_in_case_are_one_class(tmp_path):
+    conversion = read_voc(write_voc(tmp_path, {"a": xml(*[(name, 1, 1, 5, 5) for name in ("Car", "car", "car")])}))
+    assert [box.name for box in conversion.boxes()] == ["car"] * 3
+    assert "'Car'" in conversion.notes[0]
+
+
+def test_without_lists_the_split_is_seeded(tmp_path):
+    write_voc(tmp_path, {f"{number}": LABELS["a"] for number in range(10)})
+    splits = contents(read_voc(tmp_path))
+    assert splits == contents(read_voc(tmp_path))
+    assert (len(splits["train"]), len(splits["val"])) == (8, 2)
+    assert len({stem for scenes in splits.values() for stem, _ in scenes}) == 10
+
+
+def test_trainval_does_not_leak_into_val(tmp_path):
+    splits = read_voc(write_voc(tmp_path, LABELS, trainval="a\nb.1\nc", val="c")).splits
+    assert [scene.path.stem for scene in splits["train"]] == ["a", "b.1"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "lists", "message"),
+    [
+        ({"a": "<annotation>"}, {}, r"a\.xml cannot be read as XML"),
+        ({"a": "<html/>"}, {}, r"a\.xml is not a VOC file"),
+        ({"a": '<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>'}, {}, r"a\.xml cannot be read as XML"),
+        ({"a": xml(("car", "1,5", 2, 3, 4))}, {}, r"a\.xml, object 1: <xmin> is '1,5'"),
+        ({"a": xml(("car", "nan", 2, 3, 4))}, {}, "not a number"),
+        ({"a": xml(("", 1, 2, 3, 4))}, {}, "no <name>"),
+        ({"a": xml(size=(200, 160))}, {}, "labels a 200x160 image"),
+        ({}, dict(train="a\nz\n"), r"train\.txt, line 2: there is no image for 'z'"),
+        ({}, dict(train="a\nc", val="c"), "shares 1 images"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys, labels, lists, message):
+    status = command("convert", "voc", write_voc(tmp_path, LABELS | labels, **lists), tmp_path / "out")
+    assert re.search(message, error_of(status, capsys))
+    assert not (tmp_path / "out").exists()
+
+
+def test_hit_uav_refuses_other_classes(tmp_path):
+    with pytest.raises(InputError, match="'人'"):
+        read_hit_uav(write_voc(tmp_path, LABELS))
+
+
+def test_real_hit_uav(real_data, tmp_path):
+    assert command("convert", "hit-uav", real_data / "hit-uav", tmp_path) == 0
+    coco = COCO(tmp_path / "val.json")
+    counts = Counter((coco.cats[box["category_id"]]["name"], box["iscrowd"]) for box in coco.anns.values())
+    objects = {"Person": 1168, "Car": 719, "Bicycle": 554, "OtherVehicle": 12}
+    assert counts == {(name, crowd): 7 if crowd else count for name, count in objects.items() for crowd in (0, 1)}
+    assert all((tmp_path / image["file_name"]).is_file() for image in coco.imgs.values())
+    assert len(json.loads((tmp_path / "train.json").read_text())["images"]) == 2029

@@ -1,0 +1,69 @@
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+from super_mamba import Detector
+from super_mamba.errors import InputError
+from super_mamba.files import replacing
+
+
+def test_holds_all_that_is_needed_as_plain_data(trained):
+    best, last = (torch.load(trained / name, weights_only=True) for name in ("best.pth", "last.pth"))
+    assert (best["format_version"], best["classes"], best["category_ids"]) == (1, ["person", "car"], [1, 2])
+    assert best["preprocessing"] == dict(bands=1, scale=1)
+    assert best["config"]["model"]["bbox_head"]["head_module"]["num_classes"] == 2
+    assert last.keys() - best.keys() == {"optimizer", "ema_state_dict", "loop"}
+    torch.testing.assert_close(best["state_dict"], last["state_dict"])
+
+
+class Touches:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda checkpoint, _: checkpoint.update(format_version=2), "format version 2"),
+        (lambda checkpoint, _: checkpoint.pop("format"), "not a super-mamba checkpoint"),
+        (lambda checkpoint, _: checkpoint.pop("classes"), "lacks classes"),
+        (lambda checkpoint, _: checkpoint["state_dict"].popitem(), "1 tensors differ"),
+        (lambda checkpoint, mark: checkpoint.update(meta=Touches(mark)), "not a super-mamba checkpoint"),
+        (
+            lambda checkpoint, mark: checkpoint["config"]["model"].update(neck=dict(type="os.mkdir", path=str(mark))),
+            "not registered",
+        ),
+        (
+            lambda checkpoint, mark: checkpoint["config"]["model"]["test_cfg"]["nms"].update(
+                type=f"open({str(mark)!r}, 'w')"
+            ),
+            "not registered",
+        ),
+    ],
+)
+def test_a_wrong_checkpoint_is_named_and_runs_nothing(trained, tmp_path, change, message):
+    checkpoint = torch.load(trained / "best.pth")
+    change(checkpoint, tmp_path / "mark")
+    torch.save(checkpoint, path := tmp_path / "wrong.pth")
+    with pytest.raises(InputError, match=f"{re.escape(str(path))}.*{message}"):
+        Detector(path)
+    assert not (tmp_path / "mark").exists()
+
+
+def test_a_cut_off_checkpoint(trained, tmp_path):
+    (tmp_path / "cut.pth").write_bytes((trained / "best.pth").read_bytes()[:100_000])
+    with pytest.raises(InputError, match="cut off"):
+        Detector(tmp_path / "cut.pth")
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    (path := tmp_path / "last.pth").write_bytes(b"old")
+    with pytest.raises(OSError, match="full"), replacing(path) as file:
+        file.write(b"new")
+        raise OSError("full")
+    assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("last.pth", b"old")]

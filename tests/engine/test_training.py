@@ -1,0 +1,88 @@
+"""The schedule, the optimiser and resuming."""
+
+import json
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+import torch
+from mmengine.optim import build_optim_wrapper
+
+from commands import SMALL_CROPS, command, error_of, quick_train
+from super_mamba.engine import loop
+from super_mamba.engine.config import load_config
+from super_mamba.engine.hooks import BudgetScheduleHook
+from super_mamba.engine.optimization import GrowingWindowAverage
+from super_mamba.models.layers.vss import SS2D
+
+
+@pytest.mark.parametrize(
+    ("step", "spent", "share"), [(49, 0.01, 0.5), (200, 0.2, 1), (900, 2 / 3, 0.5), (999, 1, 0.01), (4, 0.1, 1)]
+)
+def test_schedule(step, spent, share):
+    assert BudgetScheduleHook().share_of_rate(step, spent) == pytest.approx(share)
+
+
+def test_max_time_holds_the_whole_schedule(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=count(step=5).__next__))  # 5 seconds a step
+    assert quick_train(scenes, tmp_path, "default_hooks.progress.interval=1", "--max-time", 1) == 0
+    lines = next(tmp_path.glob("*/vis_data/scalars.json")).read_text().splitlines()
+    rates = [record["lr"] / 3e-3 for record in map(json.loads, lines) if "lr" in record]
+    assert (len(rates), max(rates), rates[-1]) == pytest.approx((12, 1, 0.125))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's sums come in no fixed order")
+def test_resuming_gives_the_weights_of_an_unbroken_run(scenes, tmp_path, monkeypatch, capsys):
+    settings = "default_hooks.checkpoint.seconds_between_saves=0"
+    assert quick_train(scenes, tmp_path / "whole", "--epochs", 1) == 0
+
+    def interrupt(self, runner, batch_idx, **_):
+        if batch_idx == 5:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(BudgetScheduleHook, "after_train_iter", interrupt)
+        assert quick_train(scenes, tmp_path / "broken", settings, "--epochs", 1) == 130
+    assert torch.load(tmp_path / "broken/last.pth")["loop"]["iter"] == 5
+    assert (
+        command("train", "super-mamba_n", "--work-dir", tmp_path / "broken", "--resume", "--cfg-options", *SMALL_CROPS)
+        == 0
+    )
+    whole, resumed = (torch.load(tmp_path / name / "last.pth") for name in ("whole", "broken"))
+    for key in ("state_dict", "ema_state_dict"):
+        torch.testing.assert_close(resumed[key], whole[key], rtol=0, atol=0)
+
+    assert quick_train(scenes, tmp_path / "broken", "--resume") == 0
+    assert "already used its budget" in capsys.readouterr().out
+    assert quick_train(scenes, tmp_path / "broken", "--resume", "--epochs", 2) == 0
+    assert torch.load(tmp_path / "broken/last.pth")["loop"]["iter"] == 16
+
+
+def test_a_diverging_run_stops_with_its_cause(scenes, tmp_path, capsys):
+    status = quick_train(scenes, tmp_path, "optim_wrapper.optimizer.lr=1e30", "--epochs", 5)
+    assert "has not been finite since step" in error_of(status, capsys)
+
+
+def test_the_scans_parameters_do_not_decay_and_a_bad_step_is_skipped():
+    layer = SS2D(16)
+    wrapper = build_optim_wrapper(layer, load_config("super-mamba_n").optim_wrapper)
+    before = {name: x.clone() for name, x in layer.named_parameters()}
+
+    def changed_by(factor):
+        wrapper.update_params(sum(x.sum() for x in layer.parameters()) * factor)
+        return {name for name, x in layer.named_parameters() if not x.equal(before[name])}
+
+    assert changed_by(torch.nan) == set()
+    assert changed_by(0) == {
+        "delta_weight",
+        *(f"{name}.weight" for name in ("in_proj", "conv", "control_proj", "out_proj")),
+    }
+
+
+def test_a_window_of_everything_is_the_mean():
+    layer = torch.nn.Linear(1, 1)
+    average = GrowingWindowAverage(layer, window_share=1)
+    for value in (3, 4, 8):
+        layer.weight.data.fill_(value)
+        average.update_parameters(layer)
+    assert average.module.weight.item() == pytest.approx(5)

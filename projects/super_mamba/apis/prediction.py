@@ -35,21 +35,19 @@ def _records(file_name: str, found: InstanceData, detector: Detector) -> list[di
 
 
 def predict_files(detector: Detector, sources: Sequence[str], folder: Path, draw: bool) -> Outcome:
-    """An unreadable file does not stop the others. After an interruption, the file holds what was done by then."""
+    """An unreadable file does not stop the others."""
     files = list({file.resolve(): file for source in sources for file in image_files(source, folder)}.values())
     pictures = picture_paths(files, folder) if draw else []
     folder.mkdir(parents=True, exist_ok=True)
     names, records, failures = relative_names(files), [], []
-    try:
-        for index, file in enumerate(tracked(files, "Detecting")):
-            try:
-                found = detector(file)[0].pred_instances
-            except InputError as error:
-                failures.append(str(error))
-                continue
-            records += _records(names[index].as_posix(), found, detector)
-            if draw:
-                save_picture(draw_detections(read_image(file, 3), found, detector.classes), pictures[index])
-    finally:
-        write_json(folder / "predictions.json", records)
+    for index, file in enumerate(tracked(files, "Detecting")):
+        try:
+            found = detector(file)[0].pred_instances
+        except InputError as error:
+            failures.append(str(error))
+            continue
+        records += _records(names[index].as_posix(), found, detector)
+        if draw:
+            save_picture(draw_detections(read_image(file, 3), found, detector.classes), pictures[index])
+    write_json(folder / "predictions.json", records)
     return Outcome(len(files) - len(failures), records, failures)

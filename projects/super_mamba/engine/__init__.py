@@ -3,6 +3,6 @@
 from .. import models
 from ..datasets import collate, dataset, sampler, transforms
 from ..evaluation import box_metric
-from . import hooks, loop, optimization
+from . import hooks, loop, muon, optimization
 
-__all__ = ["box_metric", "collate", "dataset", "hooks", "loop", "models", "optimization", "sampler", "transforms"]
+__all__ = ["box_metric", "collate", "dataset", "hooks", "loop", "models", "muon", "optimization", "sampler", "transforms"]

@@ -1,0 +1,55 @@
+"""Muon (Jordan et al., 2024) for weight matrices, and AdamW for everything else."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from mmdet.registry import OPTIMIZERS
+from torch import Tensor
+
+from .optimization import has_fast_bfloat16
+
+SMALLEST_SIDE = 16
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """[count, rows, columns] with every singular value brought near 1, by five Newton-Schulz steps."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    x = x.bfloat16() if has_fast_bfloat16(x.device.type) else x
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.to(matrices.dtype)
+
+
+@OPTIMIZERS.register_module()
+class MuonAdamW(torch.optim.AdamW):
+    """Matrices and convolution kernels step along their orthogonalised momentum, scaled to suit AdamW's rate.
+
+    PyTorch's own Muon takes no convolution kernels, and no other parameters beside its matrices.
+    """
+
+    def __init__(self, params: Any, momentum: float = 0.9, step_size: float = 0.2, **settings: Any) -> None:
+        super().__init__(params, **settings)
+        self.momentum, self.step_size = momentum, step_size
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:
+        for group in self.param_groups:
+            by_shape = defaultdict(list)  # matrices of one shape go through the products together
+            for x in group["params"]:
+                if x.grad is not None and x.ndim in (2, 4) and min(len(x), x[0].numel()) >= SMALLEST_SIDE:
+                    by_shape[x.shape].append(x)
+            for shape, weights in by_shape.items():
+                directions = []
+                for x in weights:
+                    average = self.state[x].setdefault("average", torch.zeros_like(x))
+                    directions.append(x.grad.lerp_(average.lerp_(x.grad, 1 - self.momentum), self.momentum))
+                    x.grad = None  # so that AdamW passes it over
+                updates = orthogonalised(torch.stack(directions).flatten(2))
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                rate = group["lr"] * self.step_size * max(updates.shape[1:]) ** 0.5
+                torch._foreach_add_(weights, updates.reshape(-1, *shape).unbind(), alpha=-rate)
+        super().step()

@@ -13,9 +13,8 @@ write_dataset(pathlib.Path(sys.argv[1]), {'train': 320, 'val': 20})" "$scratch/d
 
 # Most of this part is compiling, so it all runs at once.
 declare -A trainings
-for config in configs/[!_]*/*.py; do
-  name=$(basename "$config" .py)
-  "$python" tools/train.py "$config" --data "$scratch/data" --epochs 10 --work-dir "$scratch/$name" \
+for name in super-mamba_n super-mamba_n_p2 super-mamba_s; do
+  "$python" tools/train.py "$name" --data "$scratch/data" --epochs 10 --work-dir "$scratch/$name" \
     >"$scratch/$name.log" 2>&1 &
   trainings[$name]=$!
 done

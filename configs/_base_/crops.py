@@ -1,14 +1,16 @@
 # Train on crops around objects, and test on whole images at the same scale.
 # `--data` (or `data_root`) fills in the files, the classes and LoadImage's bands and scale.
 data_root = None
+longest_side = None  # resize every image to this many pixels, in place of the scale that suits the objects
 
 train_pipeline = [
     dict(type="LoadImage", cache_megabytes=2048),
     dict(type="LoadAnnotations", box_type=None),
     dict(type="CropAroundObject", size=256, zoom=(0.74, 1.35), object_share=0.85, flip=0.5, least_visible=0.35),
     dict(type="GainOffsetJitter", gain=0.3, offset=30),
+    dict(type="ColourJitter", hue=0.015, saturation=0.5),
 ]
-test_pipeline = [dict(type="LoadImage"), dict(type="LoadAnnotations", box_type=None), dict(type="PackDetInputs")]
+test_pipeline = [dict(type="LoadImage"), dict(type="PackDetInputs")]
 
 train_dataloader = dict(
     batch_size=16,

@@ -3,7 +3,8 @@ custom_imports = dict(imports=["super_mamba.engine"])
 
 default_hooks = dict(
     progress=dict(type="ProgressHook"),
-    checkpoint=dict(type="BestAndLastHook", metric="mAP", seconds_between_saves=60),
+    checkpoint=dict(type="BestAndLastHook", seconds_between_saves=60),
+    curves=dict(type="CurvesHook"),
 )
 env_cfg = dict(cudnn_benchmark=False, mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0))
 randomness = dict(seed=0)

@@ -11,7 +11,7 @@ compat.install()
 
 def __getattr__(name: str) -> Any:
     if name == "Detector":
-        from .apis import Detector
+        from .apis.detector import Detector
 
         return Detector
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

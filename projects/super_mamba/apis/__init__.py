@@ -1,5 +1,1 @@
 """What the commands do, for use from Python."""
-
-from .detector import Detector
-
-__all__ = ["Detector"]

@@ -1,6 +1,7 @@
 """From images to boxes with a trained model."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from mmdet.structures import DetDataSample
 from mmengine.device import get_device
 
 from ..datasets.images import is_image
+from ..datasets.preprocessing import MAX_WHOLE_PIXELS
 from ..datasets.transforms import LoadImage
 from ..engine.checkpoint import build_stored_model, read_checkpoint, stored_profile
 from ..errors import InputError
@@ -45,15 +47,15 @@ class Detector:
     def __init__(self, model: str | Path, device: str | None = None, score_thr: float = 0.25) -> None:
         checkpoint = read_checkpoint(model)
         profile = stored_profile(checkpoint)
-        self.classes, self.category_ids = profile.classes, profile.category_ids
+        self.classes, self.category_ids, self.preprocessing = profile.classes, profile.category_ids, profile.preprocessing
         self.device = torch.device(device or get_device())
         self.scan_backend = scan_backend(self.device.type)
         checkpoint["config"]["model"]["test_cfg"]["score_thr"] = score_thr
         self.model = build_stored_model(checkpoint, model).to(self.device)
-        self._load, self._pack = LoadImage(profile.bands, profile.scale), PackDetInputs()
+        self._load, self._pack = LoadImage(max_pixels=MAX_WHOLE_PIXELS, **asdict(profile.preprocessing)), PackDetInputs()
 
     def __call__(self, source: Source | Sequence[Source]) -> list[DetDataSample]:
-        """`source` is a file, a folder, a uint8 array (grey or RGB), or a list of those."""
+        """`source` is a file, a folder, an array [height, width, bands] with colour as RGB, or a list of those."""
         if isinstance(source, np.ndarray):
             return [self._detect(dict(img=source))]
         if isinstance(source, str | Path):

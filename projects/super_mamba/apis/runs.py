@@ -3,25 +3,55 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mmengine import Config
 from mmengine.device import get_device
 
-from ..console import console
-from ..datasets.profile import DataProfile, profile_split, require_same_classes, split_file
+from ..console import console, tracked
+from ..datasets.labels import Split
+from ..datasets.preprocessing import MAX_WHOLE_PIXELS
+from ..datasets.profile import (
+    DataProfile,
+    check_images,
+    load_split,
+    object_sides,
+    profile_split,
+    require_bands,
+    require_known_classes,
+    shared_images,
+)
 from ..engine.checkpoint import read_checkpoint, stored_profile
 from ..engine.config import fit_loader, fit_model
 from ..engine.memory import keep_freed_memory
 from ..engine.runner import DetectionRunner
 from ..errors import InputError
-from ..files import write_json
+from ..evaluation.tables import Detections, to_records
+from ..files import relative_names, write_json
 from ..ops import scan_backend
+from ..visualization.boxes import draw_marks, mistake_marks, picture_paths, save_picture
+from .evaluate import write_report
 
 
-def _label_file(config: Config, split: str) -> Path:
+def config_split(config: Config, name: str) -> Split:
     if not config.get("data_root"):
         raise InputError("Name the dataset with --data. `super-mamba convert` makes one.")
-    return split_file(Path(config.data_root), split)
+    return load_split(Path(config.data_root), name)
+
+
+def _fit_scoring(config: Config, stage: str, split: Split, profile: DataProfile, source: Path | str) -> None:
+    """Check `split` against the model from `source`, and make it the one that "val" or "test" scores."""
+    require_known_classes(split, profile.classes, source)
+    require_bands(split, check_images(split, MAX_WHOLE_PIXELS), profile.preprocessing)
+    fit_loader(config[f"{stage}_dataloader"], profile, split.path)
+    config[f"{stage}_evaluator"].ann_file = str(split.path)
+
+
+def _name_shared_images(train: Split, others: list[Split]) -> None:
+    for split in others:
+        if shared := shared_images(train, split):
+            names = ", ".join(path.name for path in shared[:10]) + ", ..." * (len(shared) > 10)
+            console.print(f"Warning: {len(shared)} images of {split.path} are also in train, which flatters its scores: {names}")
 
 
 def _runner(config: Config, profile: DataProfile, start_from: tuple[str | Path, dict] | None) -> DetectionRunner:
@@ -31,7 +61,7 @@ def _runner(config: Config, profile: DataProfile, start_from: tuple[str | Path, 
     runner = DetectionRunner.from_cfg(config)
     runner.profile, runner.start_from = profile, start_from
     runner.logger.info(f"Scan backend: {backend}")
-    console.print(f"Classes: {', '.join(profile.classes)}. Bands: {profile.bands}. Image scale: {profile.scale:g}.")
+    console.print(f"Classes: {', '.join(profile.classes)}. Input: {profile.preprocessing}.")
     console.print(f"Device: {get_device()}. Scan backend: {backend}. Log: {os.path.relpath(runner.logger.log_file)}")
     return runner
 
@@ -52,7 +82,7 @@ def _starting_point(config: Config) -> tuple[str | Path, dict] | None:
     return (config.load_from, read_checkpoint(config.load_from)) if config.get("load_from") else None
 
 
-def train(config: Config, epochs: int | None = None, minutes: float | None = None) -> dict[str, float]:
+def train(config: Config, epochs: int | None = None, minutes: float | None = None) -> dict[str, Any]:
     """Train into `config.work_dir` on `config.data_root`, and give the best scores on val.
 
     `epochs` and `minutes` replace the config's budget, or that of the run being resumed.
@@ -65,15 +95,18 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
     if epochs or minutes:
         config.train_cfg.update(max_epochs=epochs, max_minutes=minutes)
 
-    train_file, val_file = _label_file(config, "train"), _label_file(config, "val")
-    profile = profile_split(train_file)
-    require_same_classes(profile_split(val_file).classes, val_file, profile.classes, train_file)
+    train_split, val_split = config_split(config, "train"), config_split(config, "val")
+    profile = profile_split(train_split, config.get("longest_side"))
     if start_from:
-        stored = stored_profile(start_from[1])
-        require_same_classes(profile.classes, train_file, stored.classes, start_from[0])
-        profile = stored if resumed else replace(stored, scale=profile.scale)
-    fit_loader(config.train_dataloader, profile, train_file)
-    fit_loader(config.val_dataloader, profile, val_file)
+        stored, found = stored_profile(start_from[1]), profile.preprocessing
+        require_known_classes(train_split, stored.classes, start_from[0])
+        require_bands(train_split, found.bands, stored.preprocessing)
+        profile = stored if resumed else replace(stored, preprocessing=replace(found, bands=stored.preprocessing.bands))
+    object_sides(val_split)
+    _fit_scoring(config, "val", val_split, profile, train_split.path)
+    has_test = train_split.path.with_name("test.json").is_file()
+    _name_shared_images(train_split, [val_split, config_split(config, "test")] if has_test else [val_split])
+    fit_loader(config.train_dataloader, profile, train_split.path)
     if config.train_dataloader.num_workers == "auto":
         # On a CPU the network needs every core, and crops from the cache cost little.
         config.train_dataloader.num_workers = 0 if get_device() == "cpu" else min((os.cpu_count() or 1) // 2, 8)
@@ -86,18 +119,27 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
     return runner.best_metrics
 
 
-def test(
-    config: Config, source: str, split: str = "val", show_dir: Path | None = None, score_thr: float = 0.25
-) -> dict[str, float]:
-    """Score the checkpoint `source` on a split of `config.data_root`, into `config.work_dir`/metrics.json."""
-    checkpoint, label_file = read_checkpoint(source), _label_file(config, split)
-    profile = stored_profile(checkpoint)
-    require_same_classes(profile_split(label_file).classes, label_file, profile.classes, source)
-    fit_loader(config.test_dataloader, profile, label_file)
-    config.resume = False
-    config.custom_hooks = [dict(type="PicturesHook", folder=str(show_dir), score_thr=score_thr)] if show_dir else []
+def _draw_mistakes(found: Detections, split: Split, profile: DataProfile, paths: list[Path]) -> None:
+    for index, scene in enumerate(tracked(split.scenes, "Drawing")):
+        image = profile.preprocessing.picture(scene.path)
+        marks = mistake_marks(found.take(found.images == index), scene, profile.classes)
+        save_picture(draw_marks(image, marks), paths[index])
+
+
+def test(config: Config, source: str, split_name: str = "val", show_dir: Path | None = None) -> dict[str, Any]:
+    """Score the checkpoint `source` on a split of `config.data_root`, into `config.work_dir`."""
+    checkpoint, split = read_checkpoint(source), config_split(config, split_name)
+    profile, files = stored_profile(checkpoint), [scene.path for scene in split.scenes]
+    _fit_scoring(config, "test", split, profile, source)
+    pictures = picture_paths(files, show_dir) if show_dir else []
+    config.update(resume=False, custom_hooks=[])
     runner = _runner(config, profile, (source, checkpoint))
     with runner.cleanup:
-        metrics = runner.test()
-    write_json(Path(config.work_dir) / "metrics.json", metrics)
-    return metrics
+        runner.test()
+    metric, folder = runner.test_evaluator.metrics[0], Path(config.work_dir)
+    found, names = metric.detections, [name.as_posix() for name in relative_names(files)]
+    write_json(folder / "predictions.json", to_records(found, names, profile.classes, profile.category_ids))
+    write_report(metric.report, found, split, metric.protocol, folder)
+    if show_dir:
+        _draw_mistakes(found.take(found.scores >= metric.score_thr), split, profile, pictures)
+    return metric.report.metrics

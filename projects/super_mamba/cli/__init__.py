@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
-from . import convert, info, predict, test, train
+from . import convert, evaluate, info, plot, predict, test, train
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("super-mamba", description="Find small objects in aerial and infrared images.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (convert, train, test, predict, info):
+    for module in (convert, train, test, predict, evaluate, plot, info):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )

@@ -1,35 +1,51 @@
-"""Convert a dataset's labels to COCO JSON. No image is copied."""
+"""Convert a dataset's labels to COCO JSON. No image is copied, unless patches are asked for."""
 
 import argparse
-from collections import Counter
 from pathlib import Path
 
 from ..errors import InputError
+from .options import positive, score
+
+DROPPED_TO_SHOW = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("format", metavar="FORMAT", type=str.lower, help="hit-uav or voc")
+    parser.add_argument("format", metavar="FORMAT", type=str.lower, help="vedai, m3fd, llvip, hit-uav, dota, voc, yolo or coco")
     parser.add_argument("source", metavar="SRC", type=Path, help="the dataset's folder")
     parser.add_argument("out", metavar="OUT", type=Path, help="where to write <split>.json")
+    parser.add_argument(
+        "--modality", choices=["ir", "rgb", "rgb+ir"], type=str.lower, help="the images to use (paired datasets default to ir)"
+    )
+    parser.add_argument("--infrared", type=Path, metavar="DIR", help="pair your colour images with the ones of the same name here")
+    vedai = parser.add_argument_group("vedai")
+    vedai.add_argument("--size", type=int, choices=[512, 1024], help="default: 512")
+    vedai.add_argument("--classes", type=int, choices=[8, 9], help="default: 8")
+    vedai.add_argument("--fold", type=int, choices=range(1, 11), metavar="1..10", help="an official fold, not the 7:2:1 split")
+    parser.add_argument_group("m3fd").add_argument("--lists", action="store_true", help="split by meta/*.txt")
+    dota = parser.add_argument_group("dota")
+    dota.add_argument("--version", choices=["1.0", "1.5", "2.0"], type=lambda text: text.lstrip("vV"), help="default: as the labels show")
+    dota.add_argument("--patch-size", type=positive(int), metavar="N", help="cut patches of N x N pixels into OUT")
+    dota.add_argument("--gap", type=int, metavar="N", help="the patches' overlap (default: 200)")
+    dota.add_argument("--scales", type=positive(float), nargs="+", metavar="X", help="default: 1")
+    dota.add_argument("--area-thr", type=score, metavar="X", help="the share of an object that a patch must hold (default: 0.7)")
+
+
+def _given(**options: object) -> dict:
+    return {name: value for name, value in options.items() if value is not None and value is not False}
 
 
 def run(args: argparse.Namespace) -> None:
+    from ..apis.convert import convert, summary_rows
     from ..console import console, print_table
-    from ..datasets.converters import READERS
 
-    if args.format not in READERS:
-        raise InputError(f"{args.format} is not a known format. Choose from {', '.join(READERS)}.")
-    conversion = READERS[args.format](args.source)
-    conversion.write(args.out)
-
-    splits = conversion.splits.values()
-    counts = [Counter(box.name for scene in scenes for box in scene.boxes) for scenes in splits]
-    rows = [["images", *map(len, splits)]]
-    rows += [[name, *(count[name] for count in counts)] for name in conversion.classes]
-    if any(count[None] for count in counts):
-        rows.append(["ignored regions", *(count[None] for count in counts)])
-    print_table(["", *conversion.splits], rows)
-    for line in [*conversion.notes, *(f"Dropped {reason}." for reason in conversion.dropped)]:
+    options = _given(size=args.size, classes=args.classes, fold=args.fold, lists=args.lists, version=args.version)
+    patches = _given(size=args.patch_size, gap=args.gap, scales=args.scales, least_area=args.area_thr)
+    if patches and not args.patch_size:
+        raise InputError("--gap, --scales and --area-thr need --patch-size.")
+    conversion = convert(args.format, args.source, args.out, args.modality, args.infrared, patches, **options)
+    print_table(["", *conversion.splits], summary_rows(conversion))
+    for line in [*conversion.notes, *(f"Dropped {reason}." for reason in conversion.dropped[:DROPPED_TO_SHOW])]:
         console.print(line)
-    console.print(f"Boxes clipped to their image: {conversion.clipped}. Dropped: {len(conversion.dropped)}.")
+    listed = f", listed in {args.out / 'dropped.txt'}" if conversion.dropped else ""
+    console.print(f"Boxes clipped to their image: {conversion.clipped}. Dropped: {len(conversion.dropped)}{listed}.")
     console.print("Wrote " + ", ".join(str(args.out / f"{split}.json") for split in conversion.splits))

@@ -23,26 +23,25 @@ def run(args: argparse.Namespace) -> None:
     from ..apis.cost import count_flops, count_parameters
     from ..console import console
     from ..engine.checkpoint import build_model, build_stored_model, read_checkpoint, stored_profile
-    from ..engine.config import shipped_configs
+    from ..engine.config import bands_key, shipped_configs
     from ..ops import scan_backend
 
     backend = scan_backend(get_device())
     if args.model.endswith(".py") or args.model in shipped_configs():
         settings = config_from(args.model, args.cfg_options).model
-        model, bands = build_model(settings, args.model), settings.backbone.in_channels
-        facts = {"Classes": f"{model.bbox_head.num_classes}, until --data sets them"}
+        model, bands = build_model(settings, args.model), settings.backbone[bands_key(settings.backbone)]
+        facts = {"Classes": f"{model.bbox_head.num_classes}, until --data sets them", "Input": f"{bands} bands"}
     else:
         checkpoint = read_checkpoint(args.model)
         profile, meta = stored_profile(checkpoint), checkpoint["meta"]
-        model, bands = build_stored_model(checkpoint, args.model), profile.bands
+        model, bands = build_stored_model(checkpoint, args.model), profile.preprocessing.bands
         facts = {
             "Classes": ", ".join(profile.classes),
-            "Image scale": f"{profile.scale:g}",
+            "Input": str(profile.preprocessing),
             "Trained for": f"{meta['iter']:,} steps, {meta['minutes']:.1f} minutes",
         }
     flops, scan_flops = count_flops(model, bands, args.size, args.size)
     facts |= {
-        "Bands": str(bands),
         "Parameters": f"{count_parameters(model):,}",
         "GFLOPs": f"{flops / 1e9:.2f} at {args.size}x{args.size} (2 x multiply-adds), {scan_flops / 1e9:.2f} in scans",
         "Scan backend": f"{backend} on {get_device()}",

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..apis import Detector
+    from ..apis.detector import Detector
     from ..apis.prediction import predict_files
     from ..console import console
     from ..engine.memory import keep_freed_memory

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from .options import add_config_and_data, add_score_thr, config_from
+from .evaluate import add_scoring, print_metrics
+from .options import add_config_and_data, config_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,26 +12,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", metavar="CHECKPOINT", help="a .pth file, or the name of shipped weights")
     parser.add_argument("--split", default="val", help="the split to score (default: %(default)s)")
     parser.add_argument(
-        "--work-dir", metavar="DIR", help="for metrics.json and the log (default: work_dirs/<config's name>/test)"
+        "--work-dir", metavar="DIR", help="for the results and the log (default: work_dirs/<config's name>/test)"
     )
-    parser.add_argument("--show-dir", type=Path, metavar="DIR", help="draw the detections into this folder")
-    add_score_thr(parser, "the lowest score to draw")
+    parser.add_argument("--show-dir", type=Path, metavar="DIR", help="draw hits, false alarms and misses into this folder")
+    add_scoring(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from ..apis.runs import test
-    from ..console import console, print_table
+    from ..console import console
 
-    config = config_from(args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir)
+    flags = {
+        "test_evaluator.type": args.metric and {"coco": "BoxMetric", "dota": "DotaMetric"}[args.metric],
+        "test_evaluator.max_detections": args.max_dets,
+    }
+    config = config_from(args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir, **flags)
+    config.test_evaluator.score_thr = args.score_thr
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem, "test")))
-    metrics = test(config, args.checkpoint, args.split, args.show_dir, args.score_thr)
-    classes = [key.removeprefix("AP/") for key in metrics if key.startswith("AP/")]
-    rows = [(name, f"{metrics[f'AP50/{name}']:.3f}", f"{metrics[f'AP/{name}']:.3f}") for name in classes]
-    print_table(["Class", "AP50", "AP50-95"], rows)
-    console.print(
-        f"mAP50 {metrics['mAP50']:.3f}  mAP75 {metrics['mAP75']:.3f}  mAP50-95 {metrics['mAP']:.3f} on {args.split}"
-    )
-    console.print(
-        f"Wrote {Path(config.work_dir, 'metrics.json')}"
-        + (f", and pictures in {args.show_dir}" if args.show_dir else "")
-    )
+    print_metrics(test(config, args.checkpoint, args.split, args.show_dir))
+    pictures = f", and pictures to {args.show_dir}" if args.show_dir else ""
+    console.print(f"Wrote metrics.json, predictions.json and curves/ to {config.work_dir}{pictures}")

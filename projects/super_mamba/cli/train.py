@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..apis.runs import train
     from ..console import console
+    from ..evaluation.scoring import headline
 
     flags = {"optim_wrapper.precision": args.amp and "mixed"}
     config = config_from(
@@ -29,4 +30,4 @@ def run(args: argparse.Namespace) -> None:
     )
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem)))
     best = train(config, args.epochs, args.max_time)
-    console.print(f"{Path(config.work_dir, 'best.pth')}: mAP50 {best['mAP50']:.3f}  mAP50-95 {best['mAP']:.3f} on val")
+    console.print(f"{Path(config.work_dir, 'best.pth')}: {headline(best)} on val")

@@ -6,7 +6,8 @@ import numpy as np
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 
-from .labels import read_split
+from .images import MAX_PIXELS
+from .labels import clipped, read_split
 
 
 @DATASETS.register_module()
@@ -15,15 +16,16 @@ class LabelledImages(BaseDetDataset):
 
     def load_data_list(self) -> list[dict]:
         labels = {name: label for label, name in enumerate(self.metainfo["classes"])}
-        scenes, _ = read_split(Path(self.ann_file))
+        scenes = read_split(Path(self.ann_file)).scenes
         self.class_counts = np.zeros((len(scenes), len(labels)), np.int32)  # objects in each image
         records = []
         for index, scene in enumerate(scenes):
             instances = []
             for box in scene.boxes:
-                instances.append(dict(bbox=box.corners, bbox_label=labels[box.name], ignore_flag=box.ignored))
-                self.class_counts[index, labels[box.name]] += not box.ignored
-            records.append(dict(img_id=index, img_path=str(scene.path), instances=instances))
+                if corners := clipped(box.corners, scene.width or MAX_PIXELS, scene.height or MAX_PIXELS):
+                    instances.append(dict(bbox=corners, bbox_label=labels[box.name], ignore_flag=box.ignored))
+                    self.class_counts[index, labels[box.name]] += not box.ignored
+            records.append(dict(img_id=index, img_path=str(scene.path), partner=scene.partner, instances=instances))
         self.class_weights = self.class_counts.sum(0).clip(min=1) ** -0.5  # an object's chance to be a crop's subject
         return records
 

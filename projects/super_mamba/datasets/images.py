@@ -1,24 +1,27 @@
-"""The one image reader, for conversion, training and prediction."""
+"""The one image reader, for conversion, training and prediction. Pixels are [height, width, bands], colour as RGB."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageMode, ImageOps
+import tifffile
+from PIL import ExifTags, Image, ImageOps
 
 from ..errors import InputError
 
-SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
-# An image goes through the network whole, which takes memory in proportion to its pixels.
-MAX_PIXELS = 50_000_000
+TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
+SUFFIXES = TIFF_SUFFIXES | {".bmp", ".jpeg", ".jpg", ".png", ".webp"}
+MAX_PIXELS = 1_000_000_000  # DOTA's largest scenes have 400 to 800 million
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 
 class ImageHeader(NamedTuple):
     width: int
     height: int
-    bands: int
+    bands: int  # a fourth may turn out to be transparency
 
 
 def is_image(path: Path) -> bool:
@@ -26,53 +29,78 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
+def _tiff_header(series: Any) -> ImageHeader:
+    sizes = dict(zip(series.axes, series.shape, strict=True))
+    bands = 3 if series.keyframe.colormap is not None else series.size // (sizes["X"] * sizes["Y"])
+    return ImageHeader(sizes["X"], sizes["Y"], bands)
+
+
+def _picture_header(image: Image.Image) -> ImageHeader:
+    # Asking a PNG for its EXIF block decodes the whole image, unless the block came before the pixels.
+    turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+    width, height = image.size[::-1] if turned else image.size
+    return ImageHeader(width, height, 4 if image.mode == "RGBA" else 1 if Image.getmodebase(image.mode) == "L" else 3)
+
+
 @contextmanager
-def _opened(path: Path | str) -> Iterator[Image.Image]:
+def _opened(path: Path | str) -> Iterator[tuple[ImageHeader, Any]]:
+    """The header, and a Pillow image or tifffile's series, not yet decoded."""
     try:
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise InputError(f"{path} is {image.width}x{image.height}; the limit is {MAX_PIXELS:,} pixels.")
-            if np.dtype(ImageMode.getmode(image.mode).typestr).itemsize > 1:
-                raise InputError(f"{path} has more than 8 bits a band. Scale it to 8 bits first.")
-            yield image
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path} is too large; the limit is {MAX_PIXELS:,} pixels.") from error
-    except (OSError, SyntaxError) as error:  # Pillow reports some broken PNG files as syntax errors
+        if Path(path).suffix.lower() in TIFF_SUFFIXES:
+            with tifffile.TiffFile(path) as tiff:
+                yield _tiff_header(tiff.series[0]), tiff.series[0]
+        else:
+            with Image.open(path) as image:
+                yield _picture_header(image), image
+    except InputError:
+        raise
+    except Exception as error:  # each codec has errors of its own
         raise InputError(f"{path} cannot be read as an image: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def read_header(path: Path) -> ImageHeader:
-    """The size as a viewer shows it, after any EXIF rotation, and 1 band for grey or 3 for colour."""
-    with _opened(path) as image:
-        # Asking a PNG for its EXIF block decodes the whole image, unless the block came before the pixels.
-        turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-        width, height = image.size[::-1] if turned else image.size
-        return ImageHeader(width, height, 1 if image.mode in ("1", "L", "LA") else 3)
+def read_header(path: Path | str) -> ImageHeader:
+    """The size is as a viewer shows it, after any EXIF rotation."""
+    with _opened(path) as (header, _):
+        return header
 
 
-def _with_bands(image: Image.Image, bands: int, name: Path | str) -> np.ndarray:
-    if bands not in (1, 3):
-        raise InputError(f"{name} is grey or colour, and the model takes {bands} bands.")
-    return np.atleast_3d(np.array(image.convert("L" if bands == 1 else "RGB")))
+def require_at_most(limit: int, width: int, height: int, name: Path | str) -> None:
+    if width * height > limit:
+        raise InputError(f"{name} is {width}x{height}; the limit is {limit:,} pixels.")
 
 
-def read_image(path: Path | str, bands: int) -> np.ndarray:
-    """[height, width, bands] of uint8: grey, or red, green and blue."""
-    with _opened(path) as image:
+def _tiff_pixels(series: Any) -> np.ndarray:
+    pixels = np.moveaxis(series.asarray(), [series.axes.index("Y"), series.axes.index("X")], [0, 1])
+    if (palette := series.keyframe.colormap) is not None:
+        return (palette.T >> 8 if palette.max() > 255 else palette.T).astype(np.uint8)[pixels]
+    if series.keyframe.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "ub":
+        pixels = ~pixels
+    return pixels.reshape(*pixels.shape[:2], -1)
+
+
+def _picture_pixels(image: Any, bands: int, path: Path | str) -> np.ndarray:
+    if image.format == "PNG" and bands > 1 and ";16" in image.tile[0][3]:  # Pillow would keep the high bytes only
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+        return np.asarray(pixels)[..., [2, 1, 0, 3][:bands]]
+    if "exif" in image.info:
         ImageOps.exif_transpose(image, in_place=True)
-        return _with_bands(image, bands, path)
+    if not image.mode.startswith(("I", "F")):
+        image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[bands])
+    return np.atleast_3d(np.array(image))
 
 
-def conform_array(array: np.ndarray, bands: int) -> np.ndarray:
-    """What `read_image` would give for a file with these pixels. Colour is in RGB order."""
-    if array.dtype != np.uint8 or array.ndim not in (2, 3) or not 0 < array.shape[0] * array.shape[1] <= MAX_PIXELS:
-        raise InputError(
-            f"An image array should be uint8 [height, width] or [height, width, bands], of at most {MAX_PIXELS:,} "
-            f"pixels; this one is {array.dtype} {list(array.shape)}."
-        )
-    array = np.atleast_3d(array)
-    if array.shape[2] == bands:
-        return np.array(array, order="C")
-    if array.shape[2] not in (1, 3):
-        raise InputError(f"The array has {array.shape[2]} bands, and the model takes {bands}.")
-    return _with_bands(Image.fromarray(array[..., 0] if array.shape[2] == 1 else array), bands, "The array")
+def read_pixels(path: Path | str, max_pixels: int = MAX_PIXELS) -> np.ndarray:
+    """Every band of a file, in the file's own type."""
+    with _opened(path) as (header, image):
+        require_at_most(max_pixels, header.width, header.height, path)
+        return _picture_pixels(image, header.bands, path) if isinstance(image, Image.Image) else _tiff_pixels(image)
+
+
+def has_transparency(pixels: np.ndarray) -> bool:
+    """Whether the last of four bands is a mask. A file's own flag cannot tell: tools mark near infrared as alpha too."""
+    if pixels.shape[2] != 4:
+        return False
+    last = pixels[..., 3]
+    opaque = np.iinfo(last.dtype).max if last.dtype.kind in "iu" else 1
+    solid = np.count_nonzero(last == opaque)
+    return bool(solid >= 0.9 * np.count_nonzero(last))

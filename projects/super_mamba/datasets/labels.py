@@ -4,7 +4,9 @@ import json
 import math
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +16,32 @@ from ..files import write_json
 Corners = tuple[float, float, float, float]  # left, top, right, bottom, in pixels
 
 
-@dataclass
+@dataclass(slots=True)
 class Box:
     corners: Corners
     name: str | None  # None, with `ignored`, stands for every class
     ignored: bool = False
-    difficult: bool = False
+    difficult: int = 0
+    polygons: list[list[float]] | None = None  # each is x, y, x, y...; None is the box's own outline
+    area: float | None = None  # for COCO's size buckets; None is the box's own
 
 
-@dataclass
+@dataclass(slots=True)
 class Scene:
     path: Path
     width: int
     height: int
     boxes: list[Box] = field(default_factory=list)
+    partner: Path | None = None  # the infrared image of a pair
+    id: int | str | None = None
+
+
+@dataclass
+class Split:
+    path: Path
+    scenes: list[Scene]
+    category_ids: dict[str, int | str]  # by class name
+    info: dict
 
 
 def clipped(corners: Corners, width: int, height: int) -> Corners | None:
@@ -36,15 +50,21 @@ def clipped(corners: Corners, width: int, height: int) -> Corners | None:
     return (left, top, right, bottom) if left < right and top < bottom else None
 
 
-def write_split(path: Path, scenes: list[Scene], classes: list[str]) -> None:
+def polygon_box(polygon: list[float], name: str | None, difficult: int = 0) -> Box:
+    x, y = polygon[::2], polygon[1::2]
+    return Box((min(x), min(y), max(x), max(y)), name, name is None, difficult, [polygon])
+
+
+def write_split(path: Path, scenes: list[Scene], classes: list[str], info: dict | None = None) -> None:
     """An ignored region becomes a crowd box of each class that it stands for, which every COCO scorer understands."""
     ids = {name: number for number, name in enumerate(classes, 1)}
-    folder = path.parent.resolve()
+    from_here = lru_cache(lambda folder: Path(os.path.relpath(folder.resolve(), path.parent.resolve())))
     images: list[dict] = []
     annotations: list[dict] = []
     for image_id, scene in enumerate(scenes, 1):
-        file_name = Path(os.path.relpath(scene.path.parent.resolve() / scene.path.name, folder)).as_posix()
-        images.append(dict(id=image_id, file_name=file_name, width=scene.width, height=scene.height))
+        files = {"file_name": scene.path, "infrared_file_name": scene.partner}
+        names = {key: (from_here(file.parent) / file.name).as_posix() for key, file in files.items() if file}
+        images.append(dict(id=image_id, **names, width=scene.width, height=scene.height))
         for box in scene.boxes:
             left, top, right, bottom = box.corners
             for name in classes if box.name is None else [box.name]:
@@ -54,53 +74,92 @@ def write_split(path: Path, scenes: list[Scene], classes: list[str]) -> None:
                         image_id=image_id,
                         category_id=ids[name],
                         bbox=[left, top, right - left, bottom - top],
-                        area=(right - left) * (bottom - top),
-                        segmentation=[[left, top, right, top, right, bottom, left, bottom]],
+                        area=box.area or (right - left) * (bottom - top),
+                        segmentation=box.polygons or [[left, top, right, top, right, bottom, left, bottom]],
                         iscrowd=int(box.ignored),
-                        difficult=int(box.difficult),
+                        difficult=box.difficult,
                     )
                 )
     categories = [dict(id=number, name=name) for name, number in ids.items()]
-    write_json(path, dict(info={}, images=images, annotations=annotations, categories=categories))
+    write_json(path, dict(info=info or {}, images=images, annotations=annotations, categories=categories))
 
 
-def read_split(path: Path) -> tuple[list[Scene], dict[str, int | str]]:
-    """The scenes of a COCO file, with boxes clipped to their images, and each class's id by name."""
+def read_json(path: Path) -> Any:
     try:
-        return _parse(json.loads(path.read_bytes()), path.parent)
+        return json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not JSON: {error}.") from error
+
+
+def parse_bbox(bbox: Any) -> Corners:
+    try:
+        left, top, width, height = map(float, bbox)
+        if math.isfinite(left + top + width + height) and width >= 0 and height >= 0:
+            return left, top, left + width, top + height
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"the bbox {bbox!r} is not four numbers: left, top, width and height")
+
+
+def read_split(path: Path, drop: Callable[[str], None] | None = None) -> Split:
+    """A bad annotation is an error, unless there is `drop` to tell of it. The id 7 and the id "7" are the same."""
+    coco = read_json(path)
+    try:
+        return _parse(coco, path, drop)
     except KeyError as error:
         raise InputError(f"{path} is not a COCO label file: the key {error} is missing.") from error
-    except (TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a usable COCO label file: {error}.") from error
 
 
-def _refuse_repeats(values: list[Any], what: str) -> None:
-    for value, count in Counter(values).most_common(1):
+def _refuse_repeats(items: list[dict], key: str, what: str) -> None:
+    for value, count in Counter(str(item[key]) for item in items if key in item).most_common(1):
         if count > 1:
             raise ValueError(f"the {what} {value!r} is used {count} times")
 
 
-def _parse(coco: dict, folder: Path) -> tuple[list[Scene], dict[str, int | str]]:
-    _refuse_repeats([image["id"] for image in coco["images"]], "image id")
-    for key in ("id", "name"):
-        _refuse_repeats([category[key] for category in coco["categories"]], f"category {key}")
-    names = {category["id"]: str(category["name"]) for category in coco["categories"]}
-    scenes = {
-        image["id"]: Scene(folder / image["file_name"], int(image["width"]), int(image["height"]))
-        for image in coco["images"]
-    }
-    for number, annotation in enumerate(coco["annotations"], 1):
-        for key, known in (("image_id", scenes), ("category_id", names)):
-            if annotation[key] not in known:
-                raise ValueError(f"annotation {number} has the {key} {annotation[key]!r}, which is not listed")
-        scene, bbox = scenes[annotation["image_id"]], [float(value) for value in annotation["bbox"]]
-        if len(bbox) != 4 or not all(map(math.isfinite, bbox)):
-            raise ValueError(f"annotation {number} has the bbox {bbox}, which is not four numbers")
-        corners = clipped((bbox[0], bbox[1], bbox[0] + bbox[2], bbox[1] + bbox[3]), scene.width, scene.height)
-        if corners is None:
-            raise ValueError(f"annotation {number} has the bbox {bbox}, which has no area inside {scene.path.name}")
-        ignored = bool(int(annotation.get("iscrowd", 0)) or int(annotation.get("ignore", 0)))
-        scene.boxes.append(Box(corners, names[annotation["category_id"]], ignored))
-    return list(scenes.values()), {name: number for number, name in names.items()}
+def _scene(image: dict, folder: Path) -> Scene:
+    name = image["filename" if "filename" in image else "file_name"].replace("\\", "/")
+    partner = folder / image["infrared_file_name"] if "infrared_file_name" in image else None
+    return Scene(folder / name, int(image.get("width", 0)), int(image.get("height", 0)), [], partner, image["id"])
+
+
+def _box(annotation: dict, name: str) -> Box:
+    polygons = annotation.get("segmentation")
+    ignored = bool(int(annotation.get("iscrowd") or 0) or int(annotation.get("ignore") or 0))
+    return Box(
+        parse_bbox(annotation.get("bbox")),
+        name,
+        ignored,
+        int(annotation.get("difficult") or 0),
+        polygons if isinstance(polygons, list) and polygons and isinstance(polygons[0], list) else None,
+        float(annotation.get("area") or 0) or None,
+    )
+
+
+def _parse(coco: dict, path: Path, drop: Callable[[str], None] | None) -> Split:
+    # HIT-UAV's own files say "annotation" and "filename", and a test split may have no annotations at all.
+    images, categories = coco["images"], coco["categories"]
+    annotations = coco.get("annotations") or coco.get("annotation") or []
+    _refuse_repeats(images, "id", "image id")
+    _refuse_repeats(categories, "id", "category id")
+    _refuse_repeats(categories, "name", "category name")
+    if not drop:  # a converter numbers the annotations anew
+        _refuse_repeats(annotations, "id", "annotation id")
+    names = {str(category["id"]): str(category["name"]) for category in categories}
+    scenes = {str(image["id"]): _scene(image, path.parent) for image in images}
+    for number, annotation in enumerate(annotations, 1):
+        try:
+            scene, name = scenes.get(str(annotation.get("image_id"))), names.get(str(annotation.get("category_id")))
+            if scene is None or name is None:
+                key = "category_id" if scene else "image_id"
+                raise ValueError(f"the {key} {annotation.get(key)!r} is not listed")
+            scene.boxes.append(_box(annotation, name))
+        except ValueError as error:
+            if not drop:
+                raise ValueError(f"annotation {number}: {error}") from error
+            drop(f"{path}, annotation {number}: {error}")
+    ids = {str(category["name"]): category["id"] for category in categories}
+    return Split(path, list(scenes.values()), ids, coco["info"] if isinstance(coco.get("info"), dict) else {})

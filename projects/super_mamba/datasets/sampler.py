@@ -16,10 +16,11 @@ class RareClassSampler(Sampler):
 
     An image's chance goes with the root of its objects' summed class weights. That favours rare classes, and gives a
     crowded image more draws, but fewer for each object. An empty image counts as one object of the commonest class.
+    With a `power` of 0 in place of the root, each epoch is a plain shuffle.
     """
 
-    def __init__(self, dataset: LabelledImages, seed: int) -> None:
-        chances = np.sqrt((dataset.class_counts @ dataset.class_weights).clip(min=dataset.class_weights.min()))
+    def __init__(self, dataset: LabelledImages, seed: int, power: float = 0.5) -> None:
+        chances = (dataset.class_counts @ dataset.class_weights).clip(min=dataset.class_weights.min()) ** power
         self.bounds = np.cumsum(chances) / chances.sum()
         self.seed, self.start = seed, 0
 

@@ -1,44 +1,51 @@
 """Pipeline steps. Images are [height, width, bands] of uint8, and boxes are NumPy arrays of corners."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 from torch.utils.data import get_worker_info
 
-from .images import conform_array, read_image
-
-PADDING = 114  # the grey that the network's input has as zero
+from ..errors import InputError
+from .images import MAX_PIXELS, require_at_most
+from .preprocessing import MID_GREY, Preprocessing, in_fours
 
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Read `img_path`, or take the array `img`, with `bands` bands and resized by `scale`. Boxes are left as they are.
+    """Read `img_path` and any `partner`, or take the array `img`. Boxes are left as they are.
 
-    Decoded images are kept up to `cache_megabytes`, which a loader's workers divide among themselves.
+    `settings` are those of `Preprocessing`. Decoded images are kept up to `cache_megabytes`, which a loader's workers
+    divide among themselves.
     """
 
-    def __init__(self, bands: int = 3, scale: float = 1.0, cache_megabytes: int = 0) -> None:
-        self.bands, self.scale, self.cache_bytes = bands, scale, cache_megabytes * 2**20
+    def __init__(self, cache_megabytes: int = 0, max_pixels: int = MAX_PIXELS, **settings: Any) -> None:
+        self.preprocessing, self.max_pixels = Preprocessing(**settings), max_pixels
         self._cache: dict[str, dict] = {}
-        self._cached_bytes = 0
+        self._cache_bytes, self._cached_bytes = cache_megabytes * 2**20, 0
 
-    def _resized(self, image: np.ndarray) -> dict:
-        height, width = image.shape[:2]
-        size = max(round(width * self.scale), 1), max(round(height * self.scale), 1)
-        if size != (width, height):
-            image = np.atleast_3d(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
-        factors = size[0] / width, size[1] / height
-        return dict(img=image, img_shape=size[::-1], ori_shape=(height, width), scale_factor=factors)
+    def _resized(self, original: np.ndarray) -> dict:
+        image = self.preprocessing.resized(original)
+        factors = image.shape[1] / original.shape[1], image.shape[0] / original.shape[0]
+        return dict(img=image, img_shape=image.shape[:2], ori_shape=original.shape[:2], scale_factor=factors)
+
+    def _conformed(self, array: np.ndarray) -> np.ndarray:
+        if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "buif":
+            raise InputError(f"An image array should be [height, width] or [height, width, bands], not {array.shape}.")
+        require_at_most(self.max_pixels, array.shape[1], array.shape[0], "The array")
+        return self.preprocessing.conformed(np.atleast_3d(array), "The array")
 
     def transform(self, results: dict) -> dict:
         if "img" in results:
-            return results | self._resized(conform_array(results["img"], self.bands))
+            return results | self._resized(self._conformed(results["img"]))
         path = results["img_path"]
         if path in self._cache:
             return results | self._cache[path]
-        loaded, worker = self._resized(read_image(path, self.bands)), get_worker_info()
-        if self._cached_bytes + loaded["img"].nbytes <= self.cache_bytes / (worker.num_workers if worker else 1):
+        loaded = self._resized(self.preprocessing.read(path, results.get("partner"), self.max_pixels))
+        worker = get_worker_info()
+        if self._cached_bytes + loaded["img"].nbytes <= self._cache_bytes / (worker.num_workers if worker else 1):
             self._cache[path] = loaded
             self._cached_bytes += loaded["img"].nbytes
         return results | loaded
@@ -82,13 +89,13 @@ class CropAroundObject(BaseTransform):
             gains[0], shifts[0] = -zoom, self.size + origin[0]
         # Boxes count from pixel edges, and OpenCV from pixel centres.
         matrix = np.column_stack([np.diag(gains), shifts + (gains - 1) / 2])
-        crop = cv2.warpAffine(image, matrix, (self.size, self.size), borderValue=(PADDING,) * 4)
+        parts = [cv2.warpAffine(x, matrix, (self.size, self.size), borderValue=(MID_GREY,) * 4) for x in in_fours(image)]
 
         inside = boxes.clip(0, self.size)
         visible = (inside[:, 2:] - inside[:, :2]).prod(1) / (boxes[:, 2:] - boxes[:, :2]).prod(1)
         kept = visible > 0
         return results | dict(
-            img=np.atleast_3d(crop),
+            img=np.dstack(parts),
             img_shape=(self.size, self.size),
             gt_bboxes=inside[kept].astype(np.float32),
             gt_bboxes_labels=results["gt_bboxes_labels"][kept],
@@ -105,5 +112,26 @@ class GainOffsetJitter(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         gain, offset = np.random.uniform(-1, 1, 2) * (self.gain, self.offset)
-        table = ((np.arange(256) - PADDING) * (1 + gain) + PADDING + offset).round().clip(0, 255).astype(np.uint8)
+        table = ((np.arange(256) - MID_GREY) * (1 + gain) + MID_GREY + offset).round().clip(0, 255).astype(np.uint8)
         return results | dict(img=np.atleast_3d(cv2.LUT(results["img"], table)))
+
+
+@TRANSFORMS.register_module()
+class ColourJitter(BaseTransform):
+    """Turn the hue by up to the share `hue` of a circle, and change saturation by up to the share `saturation`.
+
+    It touches a three-band image, and the colour half of a pair. Infrared and multi-band images pass unchanged.
+    """
+
+    def __init__(self, hue: float = 0.015, saturation: float = 0.5) -> None:
+        self.hue, self.saturation = hue, saturation
+
+    def transform(self, results: dict) -> dict:
+        image = results["img"]
+        if image.shape[2] != 3 and not results.get("partner"):
+            return results
+        turn, gain = np.random.uniform(-1, 1, 2) * (256 * self.hue, self.saturation)
+        levels = np.arange(256)
+        table = np.dstack([(levels + round(turn)) % 256, (levels * (1 + gain)).clip(0, 255), levels]).astype(np.uint8)
+        changed = cv2.LUT(cv2.cvtColor(image[..., :3], cv2.COLOR_RGB2HSV_FULL), table)
+        return results | dict(img=np.dstack([cv2.cvtColor(changed, cv2.COLOR_HSV2RGB_FULL), image[..., 3:]]))

@@ -2,7 +2,7 @@
 
 from .. import models
 from ..datasets import collate, dataset, sampler, transforms
-from ..evaluation import box_metric
+from ..evaluation import metrics
 from . import hooks, loop, muon, optimization
 
-__all__ = ["box_metric", "collate", "dataset", "hooks", "loop", "models", "muon", "optimization", "sampler", "transforms"]
+__all__ = ["collate", "dataset", "hooks", "loop", "metrics", "models", "muon", "optimization", "sampler", "transforms"]

@@ -1,5 +1,6 @@
 """The checkpoint format: plain data that PyTorch's safe loader accepts. docs/training.md lists its keys."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from mmengine import Config, ConfigDict, DefaultScope
 from mmengine.registry import Registry
 from torch import nn
 
+from ..datasets.preprocessing import Preprocessing
 from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..files import replacing
@@ -25,14 +27,14 @@ def new_checkpoint(model: nn.Module, config: Config, profile: DataProfile, **met
         config=config.to_dict(),
         classes=profile.classes,
         category_ids=profile.category_ids,
-        preprocessing=dict(bands=profile.bands, scale=profile.scale),
+        preprocessing=asdict(profile.preprocessing),
         state_dict=dict(model.state_dict()),
         meta=dict(meta, dataset_meta=dict(classes=profile.classes)),  # where MMDetection looks for the classes
     )
 
 
 def stored_profile(checkpoint: dict) -> DataProfile:
-    return DataProfile(checkpoint["classes"], checkpoint["category_ids"], **checkpoint["preprocessing"])
+    return DataProfile(checkpoint["classes"], checkpoint["category_ids"], Preprocessing(**checkpoint["preprocessing"]))
 
 
 def write_checkpoint(checkpoint: dict, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Finding a config, and fitting it to a dataset."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
 
 
 def shipped_configs() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(SHIPPED_CONFIGS.glob("[!_]*/*.py"))}
+    return {path.stem: path for path in sorted(SHIPPED_CONFIGS.glob("[!_]*/**/*.py"))}
 
 
 def load_config(source: str, overrides: dict[str, Any] | None = None) -> Config:
@@ -40,8 +41,12 @@ def nested_dicts(node: Any) -> Iterator[dict]:
             yield from nested_dicts(child)
 
 
+def bands_key(backbone: dict) -> str:
+    return "input_channels" if "input_channels" in backbone else "in_channels"  # MMYOLO's name, and MMDetection's
+
+
 def fit_model(config: Config, profile: DataProfile) -> None:
-    config.model.backbone.in_channels = profile.bands
+    config.model.backbone[bands_key(config.model.backbone)] = profile.preprocessing.bands
     for part in nested_dicts(config.model):
         if "num_classes" in part:
             part["num_classes"] = len(profile.classes)
@@ -51,4 +56,4 @@ def fit_loader(loader: dict, profile: DataProfile, label_file: Path) -> None:
     loader["dataset"].update(ann_file=str(label_file), metainfo=dict(classes=profile.classes))
     for step in nested_dicts(loader["dataset"]):
         if step.get("type") == "LoadImage":
-            step.update(bands=profile.bands, scale=profile.scale)
+            step.update(asdict(profile.preprocessing))

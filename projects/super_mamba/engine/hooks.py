@@ -1,9 +1,9 @@
 """What happens around the loops: the learning rate, progress, checkpoints and pictures."""
 
 import math
+import os
 import time
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 
 from ..console import console, progress
-from ..datasets.images import read_image
-from ..visualization.boxes import draw_detections, picture_paths, save_picture
+from ..evaluation.scoring import headline
+from ..visualization.plots import plot_report, plot_runs
 
 
 @HOOKS.register_module()
@@ -64,12 +64,12 @@ class ProgressHook(Hook):
         self._report(runner.train_loop.progress, f"validating {batch_idx + 1}/{len(runner.val_dataloader)}")
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
-        runner.visualizer.add_scalars(metrics, step=runner.iter)
+        scalars = {name: value for name, value in metrics.items() if isinstance(value, float)}
+        runner.visualizer.add_scalars(dict(scalars, minutes=runner.train_loop.seconds / 60), step=runner.iter)
         runner.logger.info(f"val at step {runner.iter}: {metrics}")
-        console.print(
-            f"val at step {runner.iter}, {runner.train_loop.seconds / 60:.1f} min: "
-            f"mAP50 {metrics['mAP50']:.3f}  mAP50-95 {metrics['mAP']:.3f}"
-        )
+        console.print(f"val at step {runner.iter}, {runner.train_loop.seconds / 60:.1f} min: {headline(metrics)}")
+        for note in metrics["notes"]:
+            console.print(note)
 
     def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self._report(batch_idx / len(runner.test_dataloader), f"testing {batch_idx + 1}/{len(runner.test_dataloader)}")
@@ -77,12 +77,12 @@ class ProgressHook(Hook):
 
 @HOOKS.register_module()
 class BestAndLastHook(Hook):
-    """Keeps best.pth, the averaged weights with the highest `metric` on val, and last.pth, to resume from."""
+    """Keeps best.pth, the averaged weights with the highest mAP on val, and last.pth, to resume from."""
 
     priority = "VERY_LOW"
 
-    def __init__(self, metric: str = "mAP", seconds_between_saves: float = 60) -> None:
-        self.metric, self.seconds_between_saves = metric, seconds_between_saves
+    def __init__(self, seconds_between_saves: float = 60) -> None:
+        self.seconds_between_saves = seconds_between_saves
         self._saved_at = time.monotonic()
 
     def _save_last(self, runner: Any) -> None:
@@ -94,26 +94,21 @@ class BestAndLastHook(Hook):
             self._save_last(runner)
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
-        if metrics[self.metric] >= runner.best_metrics.get(self.metric, -math.inf):
+        key = "mAP" if "mAP" in metrics else "mAP50"  # DOTA's protocol has only the second
+        if metrics[key] >= runner.best_metrics.get(key, -math.inf):
             runner.best_metrics = metrics
             runner.save("best.pth", resumable=False)
         self._save_last(runner)
 
 
 @HOOKS.register_module()
-class PicturesHook(Hook):
-    """Draws each test image's detections of at least `score_thr` into `folder`."""
+class CurvesHook(Hook):
+    """Keeps the work folder's curves/ up to date: the run so far, and the curves of best.pth on val."""
 
-    def __init__(self, folder: str, score_thr: float) -> None:
-        self.folder, self.score_thr = Path(folder), score_thr
+    priority = "LOWEST"
 
-    def before_test(self, runner: Any) -> None:
-        dataset = runner.test_dataloader.dataset
-        sources = [Path(dataset.get_data_info(index)["img_path"]) for index in range(len(dataset))]
-        self._paths = picture_paths(sources, self.folder)
-
-    def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Sequence = ()) -> None:
-        for sample in outputs:
-            shown = sample.pred_instances[sample.pred_instances.scores >= self.score_thr]
-            picture = draw_detections(read_image(sample.img_path, 3), shown, runner.profile.classes)
-            save_picture(picture, self._paths[sample.img_id])
+    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        folder = Path(runner.work_dir) / "curves"
+        plot_runs([Path(os.path.relpath(runner.work_dir))], folder / "training.png")
+        if runner.best_metrics is metrics:
+            plot_report(runner.val_evaluator.metrics[0].report, folder)

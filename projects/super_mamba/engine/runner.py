@@ -19,7 +19,7 @@ class DetectionRunner(Runner):
     start_from: tuple[str | Path, dict] | None = None  # a checkpoint's name and content
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.best_metrics: dict[str, float] = {}
+        self.best_metrics: dict[str, Any] = {}
         self.cleanup = ExitStack()  # for hooks: closed however the run ends
         super().__init__(*args, **kwargs)
 

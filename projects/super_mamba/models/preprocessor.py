@@ -12,4 +12,5 @@ class StackedBatchPreprocessor(DetDataPreprocessor):
         if not isinstance(data.get("data_samples"), dict):
             return super().forward(data, training)
         data = self.cast_data(data)
+        data["data_samples"]["img_metas"] = [dict(batch_input_shape=data["inputs"].shape[2:])] * len(data["inputs"])
         return data | dict(inputs=(data["inputs"] - self.mean) / self.std)

@@ -5,14 +5,20 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.font_manager import findfont
-from mmengine.structures import InstanceData
 from PIL import Image, ImageDraw, ImageFont
 
+from ..datasets.labels import Scene
 from ..errors import InputError
+from ..evaluation.matching import FALSE_ALARM, HIT, IGNORED, match_at_half
+from ..evaluation.tables import Detections, Truth
 from ..files import relative_names
+
+GREY, MISSED = (170, 170, 170), (255, 220, 0)
+_OUTCOMES = {HIT: ("found", (40, 230, 130)), FALSE_ALARM: ("false", (255, 70, 70)), IGNORED: ("ignored", GREY)}
 
 
 def class_colour(label: int) -> tuple[int, ...]:
@@ -25,37 +31,58 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(str(findfont("DejaVu Sans")), size)
 
 
-def draw_detections(image: np.ndarray, detections: InstanceData, classes: Sequence[str]) -> Image.Image:
-    """`image` is RGB. A score, in percent, goes above its box where it would cover no box and no higher score."""
+class Mark(NamedTuple):
+    corners: Sequence[float]
+    kind: str  # its line in the key
+    colour: tuple[int, ...]
+    score: float | None = None
+
+
+def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
+    """`image` is RGB. A score, in percent, goes above its box where it would cover no box and no earlier score."""
     picture = Image.fromarray(image)
     pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 1000), 1)
-    corners, labels = detections.bboxes.round().int().tolist(), detections.labels.tolist()
+    corners = [[max(round(value), 0) for value in mark.corners] for mark in marks]
     covered = np.zeros(image.shape[:2], bool)
-    for (left, top, right, bottom), label in zip(corners[::-1], labels[::-1], strict=True):
+    for (left, top, right, bottom), mark in zip(corners[::-1], marks[::-1], strict=True):
         frame = left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1
-        pen.rectangle(frame, outline=class_colour(label), width=thickness)
+        pen.rectangle(frame, outline=mark.colour, width=thickness)
         covered[top:bottom, left:right] = True
 
     font, height = _font(9 * thickness), 10 * thickness
-    for (left, top, _, _), label, score in zip(corners, labels, detections.scores.tolist(), strict=True):
-        text = f"{score * 100:.0f}"
+    for (left, top, _, _), mark in zip(corners, marks, strict=True):
+        text = "" if mark.score is None else f"{mark.score * 100:.0f}"
         right, bottom = left + round(font.getlength(text)), top - thickness
-        if bottom >= height and not (space := covered[bottom - height : bottom, left:right]).any():
+        if text and bottom >= height and not (space := covered[bottom - height : bottom, left:right]).any():
             space[:] = True
-            pen.rectangle((left - thickness, bottom - height, right, bottom - 1), fill=class_colour(label))
+            pen.rectangle((left - thickness, bottom - height, right, bottom - 1), fill=mark.colour)
             pen.text((left, bottom - thickness), text, "black", font, anchor="ls")
 
-    for row, (label, count) in enumerate(sorted(Counter(labels).items())):
+    for row, ((kind, colour), count) in enumerate(sorted(Counter(mark[1:3] for mark in marks).items())):
         place = 4 * thickness, (3 + 15 * row) * thickness
-        pen.text(
-            place,
-            f"{classes[label]}: {count}",
-            class_colour(label),
-            _font(12 * thickness),
-            stroke_width=2,
-            stroke_fill="black",
-        )
+        pen.text(place, f"{kind}: {count}", colour, _font(12 * thickness), stroke_width=2, stroke_fill="black")
     return picture
+
+
+def class_mark(corners: Sequence[float], label: int, classes: Sequence[str], score: float | None = None) -> Mark:
+    return Mark(corners, classes[label], class_colour(label), score)
+
+
+def detection_marks(found: Detections, classes: Sequence[str]) -> list[Mark]:
+    rows = zip(found.corners, found.labels, found.scores, strict=True)
+    return [class_mark(corners, label, classes, score) for corners, label, score in rows]
+
+
+def mistake_marks(found: Detections, scene: Scene, classes: Sequence[str]) -> list[Mark]:
+    """One image's hits, false alarms and missed objects at an IoU of 0.5. `found` is in falling order of score."""
+    truth = Truth.of([scene], classes)
+    outcomes, partners = match_at_half(truth, found._replace(images=0 * found.images))
+    missed = np.setdiff1d(np.flatnonzero(~truth.ignored), partners)
+    marks = [Mark(truth.corners[index], f"missed {classes[truth.labels[index]]}", MISSED) for index in missed]
+    for mark, outcome in zip(detection_marks(found, classes), outcomes, strict=True):
+        word, colour = _OUTCOMES[outcome]
+        marks.append(mark._replace(kind=f"{word} {mark.kind}", colour=colour))
+    return marks
 
 
 def picture_paths(sources: Sequence[Path], folder: Path) -> list[Path]:
@@ -69,4 +96,4 @@ def picture_paths(sources: Sequence[Path], folder: Path) -> list[Path]:
 
 def save_picture(picture: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path, "JPEG", quality=92, subsampling=0)  # full colour resolution keeps thin frames sharp
+    picture.save(path, quality=92, subsampling=0)  # full colour resolution keeps thin frames sharp

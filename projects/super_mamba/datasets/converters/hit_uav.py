@@ -3,8 +3,14 @@
 from pathlib import Path
 
 from .conversion import Conversion
-from .voc import read_voc
+from .voc import read_voc_scenes
 
 
 def read_hit_uav(source: Path) -> Conversion:
-    return read_voc(source, classes=["Person", "Car", "Bicycle", "OtherVehicle"], ignored_name="DontCare")
+    conversion = read_voc_scenes(source)
+    conversion.info["modality"] = "ir"
+    for box in conversion.boxes():
+        if str(box.name).casefold() == "dontcare":
+            box.name, box.ignored = None, True
+    conversion.settle_classes(["Person", "Car", "Bicycle", "OtherVehicle"], closed=True)
+    return conversion.finish(source)

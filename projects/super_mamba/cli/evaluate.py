@@ -1,0 +1,48 @@
+"""Score a file of detections, from any tool, against labels."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .options import add_score_thr, positive
+
+
+def add_scoring(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--metric", choices=["coco", "dota"], help="the protocol (default: coco)")
+    parser.add_argument(
+        "--max-dets", type=positive(int), metavar="N", help="count N detections for each image and class; COCO's own cap is 100"
+    )
+    add_score_thr(parser, "the threshold for precision, recall, F1 and pictures")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("labels", metavar="LABELS.json", type=Path, help="a COCO label file")
+    parser.add_argument("predictions", metavar="PREDICTIONS.json", type=Path, help="from `predict`, or COCO results")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="where to write metrics.json, curves and DOTA's files")
+    add_scoring(parser)
+
+
+def print_metrics(metrics: dict[str, Any]) -> None:
+    from ..console import console, print_table
+    from ..evaluation.scoring import SIZES, headline
+
+    def row(title: str, *keys: str) -> list[str]:
+        return [title, *("n/a" if metrics[key] is None else f"{metrics[key]:.3f}" for key in keys)]
+
+    kinds = {"AP50": "AP50", "AP75": "AP75", "AP": "AP50-95"} if "mAP" in metrics else {"AP50": "AP50"}
+    classes = [key.removeprefix("AP50/") for key in metrics if key.startswith("AP50/")]
+    rows = [row(name, *(f"{kind}/{name}" for kind in kinds)) for name in classes]
+    rows += [row(f"size: {size}", *(f"m{kind}_{size}" for kind in kinds)) for size in SIZES if f"mAP_{size}" in metrics]
+    print_table(["", *kinds.values()], rows)
+    for prefix, title in (("", "At the threshold"), ("best_", "At the best threshold,")):
+        values = (f"{name} {metrics[prefix + name.lower()]:.3f}" for name in ("precision", "recall", "F1"))
+        console.print(f"{title} {metrics[f'{prefix}score_thr']:g}: {'  '.join(values)}")
+    for line in [headline(metrics), *metrics["notes"]]:
+        console.print(line)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..apis.evaluate import evaluate
+
+    settings = dict(score_thr=args.score_thr, max_detections=args.max_dets)
+    print_metrics(evaluate(args.labels, args.predictions, args.metric or "coco", args.out, **settings))

@@ -1,0 +1,51 @@
+"""The scorers as MMEngine metrics."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.registry import METRICS
+from mmengine.evaluator import BaseMetric
+
+from ..datasets.labels import read_split
+from .scoring import Report, score
+from .tables import Detections
+
+
+def detection_rows(instances: Any, image: int) -> np.ndarray:
+    """A model's `pred_instances` as rows for `Detections.of`."""
+    columns = (instances[key].cpu().double().numpy() for key in ("labels", "bboxes", "scores"))
+    return np.column_stack([np.full(len(instances["scores"]), image), *columns])
+
+
+@METRICS.register_module()
+class BoxMetric(BaseMetric):
+    """COCO's AP against `ann_file`, by class and size, with no cap on detections unless `max_detections` is set.
+
+    After each evaluation, `detections` and `report` hold what it scored and its curves.
+    """
+
+    default_prefix = ""
+    protocol = "coco"
+    detections: Detections
+    report: Report
+
+    def __init__(self, ann_file: str, score_thr: float = 0.25, max_detections: int | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.split, self.score_thr, self.max_detections = read_split(Path(ann_file)), score_thr, max_detections
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        self.results += [detection_rows(sample["pred_instances"], sample["img_id"]) for sample in data_samples]
+
+    def compute_metrics(self, results: list[np.ndarray]) -> dict[str, Any]:
+        self.detections, classes = Detections.of(np.concatenate(results)), self.dataset_meta["classes"]
+        self.report = score(self.split, classes, self.detections, self.protocol, self.score_thr, self.max_detections)
+        return self.report.metrics
+
+
+@METRICS.register_module()
+class DotaMetric(BoxMetric):
+    """DOTA's horizontal task: 11-point AP at an IoU above 0.5, with the devkit's rules for difficult objects."""
+
+    protocol = "dota"

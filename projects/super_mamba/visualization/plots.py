@@ -1,0 +1,100 @@
+"""Curves and the confusion matrix."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.figure import Figure
+
+from ..errors import InputError
+from ..evaluation.scoring import RECALLS, SCORES, Report, class_mean
+from ..files import replacing
+
+MOST_NAMED_CLASSES = 20
+
+
+@contextmanager
+def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+    with rc_context({"text.parse_math": False}):  # a "$" in a class's name is a dollar sign
+        yield (drawing := Figure((width, height), dpi=120, layout="constrained"))
+        with replacing(path) as file:
+            drawing.savefig(file, format=path.suffix[1:] or "png")
+
+
+def _plot_curves(path: Path, x: np.ndarray, curves: np.ndarray, names: Sequence[str], overall: str, **labels: str) -> None:
+    shown = np.flatnonzero(~np.isnan(curves).all(1))
+    colours = colormaps["tab10" if len(names) <= 10 else "tab20"]
+    with figure(path, 7.5, 4.5) as drawing:
+        axes = drawing.add_subplot(xlim=(0, 1), ylim=(0, 1.01), **labels)
+        lines = [axes.plot(x, curves[k], linewidth=1, color=colours(k % colours.N))[0] for k in shown]
+        mean = axes.plot(x, np.where(np.isnan(curves).all(0), np.nan, class_mean(curves)), "black", linewidth=2.5)
+        named = len(shown) if len(shown) <= MOST_NAMED_CLASSES else 0
+        drawing.legend(mean + lines[:named], [overall, *(names[k] for k in shown[:named])], loc="outside right upper", fontsize=8)
+        axes.grid(alpha=0.3)
+
+
+def _plot_confusion(report: Report, path: Path) -> None:
+    names, counts = [*report.classes, "background"], report.confusion
+    shares, side = counts / counts.sum(1, keepdims=True).clip(min=1), min(4 + 0.35 * len(names), 16)
+    with figure(path, side, side) as drawing:
+        title = f"Scores from {report.metrics['score_thr']:g}; shaded by row"
+        axes = drawing.add_subplot(xlabel="Predicted", ylabel="True", title=title)
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        if len(names) <= 5 * MOST_NAMED_CLASSES:
+            axes.set_xticks(range(len(names)), names, rotation=60, ha="right", fontsize=8)
+            axes.set_yticks(range(len(names)), names, fontsize=8)
+            for row, column in zip(*counts.nonzero(), strict=True):
+                colour = "white" if shares[row, column] > 0.5 else "black"
+                axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=8)
+
+
+def plot_report(report: Report, folder: Path) -> None:
+    """pr.png, precision.png, recall.png, f1.png and confusion.png"""
+    metrics = report.metrics
+    names = [f"{name} {metrics[f'AP50/{name}'] or 0:.3f}" for name in report.classes]
+    overall = f"mAP50 {metrics['mAP50']:.3f}"
+    _plot_curves(folder / "pr.png", RECALLS, report.curves["pr"], names, overall, xlabel="Recall", ylabel="Precision")
+    for name in ("precision", "recall", "f1"):
+        overall = f"mean {metrics[f'best_{name}']:.3f} at {metrics['best_score_thr']:g}"
+        labels = dict(xlabel="Score threshold", ylabel=name.capitalize())
+        _plot_curves(folder / f"{name}.png", SCORES, report.curves[name], report.classes, overall, **labels)
+    _plot_confusion(report, folder / "confusion.png")
+
+
+def _history(work_dir: Path) -> list[dict[str, Any]]:
+    """A run's logged values. Steps that were lost in a crash and run again count once."""
+    history: list[dict[str, Any]] = []
+    for file in sorted(work_dir.glob("*/vis_data/scalars.json")):
+        if records := [json.loads(line) for line in file.read_text().splitlines() if line.endswith("}")]:
+            history = [record for record in history if record["step"] < records[0]["step"]] + records
+    if not history:
+        raise InputError(f"{work_dir} holds no training log.")
+    return history
+
+
+def plot_runs(work_dirs: Sequence[Path], path: Path, against: str = "step") -> None:
+    """Loss and mAP against "step" or "minutes", with a line for each run."""
+    histories = [_history(work_dir) for work_dir in work_dirs]
+    with figure(path, 12, 4) as drawing:
+        for axes, key, title in zip(drawing.subplots(1, 3), ("loss", "mAP50", "mAP"), ("Loss", "mAP50", "mAP50-95"), strict=True):
+            for history in histories:
+                points = np.array([(record[against], record[key]) for record in history if key in record]).reshape(-1, 2)
+                axes.plot(*points.T, marker="" if key == "loss" and len(points) > 1 else "o")
+            axes.set(xlabel=against.capitalize(), title=title, xlim=(0, None), ylim=(0, None if key == "loss" else 1))
+            axes.grid(alpha=0.3)
+        drawing.legend(axes.lines, map(str, work_dirs), loc="outside lower center", ncols=min(len(work_dirs), 4))
+
+
+def plot_heat_maps(image: np.ndarray, maps: dict[str, np.ndarray], extent: tuple[float, float], path: Path) -> None:
+    """The RGB `image`, then each map over it. The maps cover `extent`, a width and height that include any padding."""
+    height, width = image.shape[:2]
+    with figure(path, 4 * (len(maps) + 1), min(4 * height / width, 12) + 0.4) as drawing:
+        for axes, (title, heat) in zip(drawing.subplots(1, len(maps) + 1), {"Image": None, **maps}.items(), strict=True):
+            axes.imshow(image, extent=(0, width, height, 0))
+            if heat is not None:
+                axes.imshow(heat, "inferno", alpha=0.7, extent=(0, extent[0], extent[1], 0), interpolation="bilinear")
+            axes.set(title=title, xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])

@@ -13,8 +13,8 @@ import torch
 from mambapy.pscan import pscan
 from torch.nn import functional as F
 
-from scan_workloads import STAGES, cross_inputs, job, median_times, plain_call, plain_inputs, print_header, print_row
 from super_mamba.ops import cross_scan, selective_scan
+from workloads import STAGES, cross_inputs, job, median_times, plain_call, plain_inputs, print_header, print_row
 
 MALLOC_TRIM_THRESHOLD, MALLOC_MMAP_MAX = -1, -4
 libc = ctypes.CDLL("libc.so.6")

@@ -7,8 +7,8 @@ cost on the CPU. "Floor" is the time to read each input and write each output on
 import torch
 from mamba_ssm.ops.selective_scan_interface import selective_scan_fn
 
-from scan_workloads import STAGES, cross_inputs, job, median_times, plain_call, plain_inputs, print_header, print_row
 from super_mamba.ops import cross_scan, selective_scan, use_scan_backend
+from workloads import STAGES, cross_inputs, job, median_times, plain_call, plain_inputs, print_header, print_row
 
 
 def timed(run):

@@ -1,19 +1,19 @@
-"""A whole training step on the Triton scan and on mamba-ssm's: batch 16, 640 px, bf16, from images on the GPU."""
+"""A whole training step on the Triton scan and on mamba-ssm's: batch 16, 640 px, bf16, AdamW."""
 
 import torch
 from mmengine import DefaultScope, MMLogger
 from mmengine.optim import build_optim_wrapper
 
-from scan_workloads import median_times, print_header, print_row
 from super_mamba.engine.checkpoint import build_model
 from super_mamba.engine.config import load_config
 from super_mamba.ops import use_scan_backend
+from workloads import median_times, print_header, print_row
 
 BACKENDS = "triton", "mamba_ssm"
 
 
 def training_step(name, backend, state_size):
-    config = load_config(name, {"model.backbone.block.state_size": state_size})
+    config = load_config(name, {"model.backbone.block.state_size": state_size, "optim_wrapper.optimizer.type": "AdamW"})
     model = build_model(config.model, name).cuda()
     model.init_weights()
     optimizer = build_optim_wrapper(model, config.optim_wrapper)

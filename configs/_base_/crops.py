@@ -6,7 +6,7 @@ longest_side = None  # resize every image to this many pixels, in place of the s
 train_pipeline = [
     dict(type="LoadImage", cache_megabytes=2048),
     dict(type="LoadAnnotations", box_type=None),
-    dict(type="CropAroundObject", size=256, zoom=(0.74, 1.35), object_share=0.85, flip=0.5, least_visible=0.35),
+    dict(type="CropAroundObject", size=192, zoom=(0.74, 1.35), object_share=0.85, flip=0.5, least_visible=0.35),
     dict(type="GainOffsetJitter", gain=0.3, offset=30),
     dict(type="ColourJitter", hue=0.015, saturation=0.5),
 ]

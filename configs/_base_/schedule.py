@@ -7,7 +7,7 @@ optim_wrapper = dict(
     type="AutocastOptimWrapper",
     precision="auto",
     constructor="DecayMatricesConstructor",
-    optimizer=dict(type="AdamW", lr=3e-3, weight_decay=0.05, fused=True),
+    optimizer=dict(type="MuonAdamW", lr=5e-3, weight_decay=0.05, fused=True),
     clip_grad=dict(max_norm=10, foreach=True),
 )
 custom_hooks = [

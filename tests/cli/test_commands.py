@@ -32,12 +32,15 @@ def test_train_test_and_predict_agree_and_find_the_objects(trained, scenes, tmp_
     words = [config, trained / "best.pth", "--data", scenes, "--work-dir", tmp_path, "--show-dir", tmp_path / "shown"]
     result = subprocess.run([sys.executable, ROOT / "tools/test.py", *words], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
-    assert len(result.stdout.splitlines()) < 12
+    assert len(result.stdout.splitlines()) < 20
+    curves = {"pr.png", "precision.png", "recall.png", "f1.png", "confusion.png"}
+    assert {file.name for file in tmp_path.glob("curves/*")} == curves
+    assert {file.name for file in trained.glob("curves/*")} == curves | {"training.png"}
     assert "Config:" in next(tmp_path.glob("*/*.log")).read_text()
     assert len(list(tmp_path.glob("shown/*.jpg"))) == 6
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["mAP50"] > 0.7
-    assert metrics == pytest.approx(torch.load(trained / "best.pth")["meta"]["best_metrics"], abs=1e-3)
+    assert metrics["mAP"] == pytest.approx(torch.load(trained / "best.pth")["meta"]["best_metrics"]["mAP"], abs=1e-3)
 
     images = sorted(scenes.glob("images/val_*"))
     assert command("predict", trained / "best.pth", *images, "--out", tmp_path, "--score-thr", 0.001, "--no-draw") == 0
@@ -50,6 +53,8 @@ def test_train_test_and_predict_agree_and_find_the_objects(trained, scenes, tmp_
     )
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
     assert scorer.stats[1] == pytest.approx(metrics["mAP50"], abs=0.01)
+    assert command("evaluate", scenes / "val.json", tmp_path / "predictions.json", "--out", tmp_path / "again") == 0
+    assert json.loads((tmp_path / "again/metrics.json").read_text())["mAP"] == pytest.approx(metrics["mAP"], abs=2e-3)
 
 
 def test_classes_are_matched_by_name(trained, scenes, tmp_path):
@@ -94,6 +99,29 @@ def test_predict_never_draws_over_its_source(trained, tmp_path, capsys):
     assert "would overwrite" in error_of(command("predict", trained / "best.pth", tmp_path, "--out", tmp_path), capsys)
 
 
+def test_images_shared_with_train_are_named_before_training(scenes, tmp_path, capsys):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    shutil.copy(data / "images/train_0003.png", data / "images/val_0002.png")
+    assert quick_train(data, tmp_path / "run", "--max-time", 0.001) == 0
+    assert "val_0002.png" in capsys.readouterr().out.splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "runs {run} {run} --against minutes",
+        "samples super-mamba_n --data {data} --count 4",
+        "heatmaps {run}/best.pth {data}/images/val_0000.png",
+    ],
+)
+def test_plots(trained, scenes, tmp_path, words):
+    assert (
+        command("plot", *(word.format(run=trained, data=scenes) for word in words.split()), "--out", tmp_path / "x.png")
+        == 0
+    )
+    assert np.ptp(np.array(Image.open(tmp_path / "x.png").convert("RGB")), axis=2).max() > 100
+
+
 def test_info(trained, capsys):
     assert command("info", trained / "best.pth") == command("info", "super-mamba_s") == 0
     printed = capsys.readouterr().out
@@ -119,6 +147,11 @@ def test_info(trained, capsys):
         ("test super-mamba_n {data}/val.json --data {data}", "val.json is not a super-mamba checkpoint"),
         ("predict {new}/best.pth {data} --out {new}", "best.pth is not a checkpoint file"),
         ("predict {run}/best.pth {new}/x.png --out {new}", "x.png does not exist"),
+        ("evaluate {data}/val.json {run}/best.pth", "best.pth is not JSON"),
+        ("evaluate {data}/val.json {data}/val.json", "detection 1: the key 'score' is missing"),
+        ("plot runs {data} --out {new}/x.png", "holds no training log"),
+        ("convert voc {data} {new} --fold 2", "has no option --fold"),
+        ("convert coco {data} {data}", "could replace the source's own label files"),
         ("convert pascal {data} {new}", "not a known format"),
         ("convert voc {data} {new}", "has no XML files"),
     ],

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from super_mamba.datasets.dataset import LabelledImages
+from super_mamba.datasets.labels import read_split
+from super_mamba.datasets.preprocessing import MID_GREY, Preprocessing
 from super_mamba.datasets.profile import profile_split
 from super_mamba.datasets.sampler import RareClassSampler
-from super_mamba.datasets.transforms import PADDING, CropAroundObject, LoadImage
+from super_mamba.datasets.transforms import ColourJitter, CropAroundObject, LoadImage
 from super_mamba.errors import InputError
 
 
@@ -32,14 +34,14 @@ def write_coco(folder, boxes, **changes):
 @given(
     st.integers(40, 300),
     st.integers(40, 300),
-    st.sampled_from([1, 3, 6]),
+    st.sampled_from([1, 3, 5, 6]),
     st.sampled_from([1, 0.5]),
     st.integers(0, 9999),
 )
 def test_a_crops_box_lies_on_its_object(height, width, bands, scale, seed):
     np.random.seed(seed)
     left, top = np.random.randint(2, [width - 26, height - 16])
-    image = np.full((height, width, bands), PADDING, np.uint8)
+    image = np.full((height, width, bands), MID_GREY, np.uint8)
     image[top : top + 14, left : left + 24] += 100
     sample = dict(
         img=image,
@@ -48,8 +50,8 @@ def test_a_crops_box_lies_on_its_object(height, width, bands, scale, seed):
         gt_ignore_flags=np.array([False]),
         class_weights=np.ones(1),
     )
-    crop = CropAroundObject(size=96, object_share=1)(LoadImage(bands, scale)(sample))
-    (box,), heat = crop["gt_bboxes"], (crop["img"][..., -1] - float(PADDING)) / 100
+    crop = CropAroundObject(size=96, object_share=1)(LoadImage(bands=bands, scale=scale)(sample))
+    (box,), heat = crop["gt_bboxes"], (crop["img"][..., -1] - float(MID_GREY)) / 100
     centre = [(heat.sum(axis) * (np.arange(96) + 0.5)).sum() / heat.sum() for axis in (0, 1)]
     assert crop["img"].shape == (96, 96, bands)
     assert centre == pytest.approx((box[:2] + box[2:]) / 2, abs=0.2)
@@ -84,14 +86,18 @@ def test_sampler_favours_rare_classes_and_starts_anywhere(tmp_path):
 
 
 def test_large_objects_shrink_to_fit_a_crop(tmp_path):
-    profile = profile_split(write_coco(tmp_path, [(0, 4, [0, 0, 320, 100])]))
-    assert (profile.classes, profile.category_ids, profile.bands, profile.scale) == (["rare", "common"], [9, 4], 3, 0.5)
+    profile = profile_split(read_split(write_coco(tmp_path, [(0, 4, [0, 0, 256, 100])])))
+    assert (profile.classes, profile.category_ids, profile.preprocessing) == (
+        ["rare", "common"],
+        [9, 4],
+        Preprocessing(3, 0.5),
+    )
 
 
 @pytest.mark.parametrize(
     ("box", "changes", "message"),
     [
-        ((0, 7, [1, 1, 5, 5]), {}, "category_id 7, which is not listed"),
+        ((0, 7, [1, 1, 5, 5]), {}, "category_id 7 is not listed"),
         ((0, 4, [1, 1, 5]), {}, "not four numbers"),
         ((0, 4, [1, 1, 5, 5]), dict(annotations=[]), "no labelled objects"),
         ((0, 4, [1, 1, 5, 5]), dict(categories=[dict(id=4)]), "'name' is missing"),
@@ -102,4 +108,12 @@ def test_large_objects_shrink_to_fit_a_crop(tmp_path):
 )
 def test_bad_label_files_are_named(tmp_path, box, changes, message):
     with pytest.raises(InputError, match=f"train.json.*{message}"):
-        profile_split(write_coco(tmp_path, [box], **changes))
+        profile_split(read_split(write_coco(tmp_path, [box], **changes)))
+
+
+def test_colour_jitter_touches_colour_only():
+    np.random.seed(0)
+    image = np.random.randint(256, size=(8, 8, 4), dtype=np.uint8)
+    changed = (ColourJitter()(dict(img=image, partner="infrared.png"))["img"] != image).any((0, 1))
+    assert changed.tolist() == [True, True, True, False]
+    assert ColourJitter()(dict(img=image))["img"] is image  # four bands of unknown kind

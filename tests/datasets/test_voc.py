@@ -49,7 +49,7 @@ def test_every_box_is_kept_or_accounted_for(objects):
     with tempfile.TemporaryDirectory() as name:
         conversion = read_voc(write_voc(Path(name), {"a": xml(*objects)}))
         conversion.write(Path(name, "out"))
-        (scene,), _ = read_split(Path(name, "out/train.json"))
+        (scene,) = read_split(Path(name, "out/train.json")).scenes
         assert scene.path.is_file()
     expected = []
     for label, x1, y1, x2, y2 in objects:
@@ -102,18 +102,35 @@ def test_trainval_does_not_leak_into_val(tmp_path):
         ({"a": "<annotation>"}, {}, r"a\.xml cannot be read as XML"),
         ({"a": "<html/>"}, {}, r"a\.xml is not a VOC file"),
         ({"a": '<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>'}, {}, r"a\.xml cannot be read as XML"),
-        ({"a": xml(("car", "1,5", 2, 3, 4))}, {}, r"a\.xml, object 1: <xmin> is '1,5'"),
-        ({"a": xml(("car", "nan", 2, 3, 4))}, {}, "not a number"),
-        ({"a": xml(("", 1, 2, 3, 4))}, {}, "no <name>"),
         ({"a": xml(size=(200, 160))}, {}, "labels a 200x160 image"),
         ({}, dict(train="a\nz\n"), r"train\.txt, line 2: there is no image for 'z'"),
-        ({}, dict(train="a\nc", val="c"), "shares 1 images"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys, labels, lists, message):
     status = command("convert", "voc", write_voc(tmp_path, LABELS | labels, **lists), tmp_path / "out")
     assert re.search(message, error_of(status, capsys))
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (("car", "1,5", 2, 3, 4), "'1,5' is not"),
+        (("car", "nan", 2, 3, 4), "'nan' is not"),
+        (("", 1, 2, 3, 4), "no <name>"),
+    ],
+)
+def test_a_bad_object_is_named_by_line_and_costs_nothing_else(tmp_path, capsys, bad, cause):
+    assert command("convert", "voc", write_voc(tmp_path, {"a": xml(("car", 1, 1, 5, 5), bad)}), tmp_path / "out") == 0
+    for text in (capsys.readouterr().out, (tmp_path / "out/dropped.txt").read_text()):
+        assert re.search(rf"a\.xml, line 5: .*{cause}", text)
+    assert len(read_split(tmp_path / "out/train.json").scenes[0].boxes) == 1
+
+
+def test_an_image_in_two_lists_leaves_train(tmp_path):
+    conversion = read_voc(write_voc(tmp_path, LABELS, train="a\nc", val="c"))
+    assert [scene.path.stem for scene in conversion.scenes()] == ["a", "c"]
+    assert any("c.jpg" in note for note in conversion.notes)
 
 
 def test_hit_uav_refuses_other_classes(tmp_path):

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torchvision.ops import box_iou
 
 from super_mamba import Detector
 from super_mamba.errors import InputError
@@ -12,7 +13,7 @@ from super_mamba.files import replacing
 def test_holds_all_that_is_needed_as_plain_data(trained):
     best, last = (torch.load(trained / name, weights_only=True) for name in ("best.pth", "last.pth"))
     assert (best["format_version"], best["classes"], best["category_ids"]) == (1, ["person", "car"], [1, 2])
-    assert best["preprocessing"] == dict(bands=1, scale=1)
+    assert best["preprocessing"] == dict(bands=1, scale=1, longest_side=None, stretch_percentile=1, stretch_gain=48)
     assert best["config"]["model"]["bbox_head"]["head_module"]["num_classes"] == 2
     assert last.keys() - best.keys() == {"optimizer", "ema_state_dict", "loop"}
     torch.testing.assert_close(best["state_dict"], last["state_dict"])
@@ -67,3 +68,14 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         file.write(b"new")
         raise OSError("full")
     assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("last.pth", b"old")]
+
+
+def test_the_shipped_weights_of_format_1_find_real_objects(real_data):
+    (sample,) = Detector("super-mamba_n_hit-uav", score_thr=0.4)(real_data / "hit-uav/JPEGImages/0_100_30_0_03280.jpg")
+    labelled_cars = torch.tensor([[198.0, 105, 233, 136], [357, 82, 390, 113]])
+    found_cars = sample.pred_instances.bboxes[sample.pred_instances.labels == 1].cpu()
+    assert box_iou(labelled_cars, found_cars).max(1).values.min() > 0.6
+
+
+def test_the_shipped_weights_open_whole():
+    assert Detector("super-mamba_n_hit-uav").classes == ["Person", "Car", "Bicycle", "OtherVehicle"]

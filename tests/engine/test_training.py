@@ -12,6 +12,7 @@ from commands import SMALL_CROPS, command, error_of, quick_train
 from super_mamba.engine import loop
 from super_mamba.engine.config import load_config
 from super_mamba.engine.hooks import BudgetScheduleHook
+from super_mamba.engine.muon import MuonAdamW
 from super_mamba.engine.optimization import GrowingWindowAverage
 from super_mamba.models.layers.vss import SS2D
 
@@ -27,7 +28,7 @@ def test_max_time_holds_the_whole_schedule(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=count(step=5).__next__))  # 5 seconds a step
     assert quick_train(scenes, tmp_path, "default_hooks.progress.interval=1", "--max-time", 1) == 0
     lines = next(tmp_path.glob("*/vis_data/scalars.json")).read_text().splitlines()
-    rates = [record["lr"] / 3e-3 for record in map(json.loads, lines) if "lr" in record]
+    rates = [record["lr"] / 5e-3 for record in map(json.loads, lines) if "lr" in record]
     assert (len(rates), max(rates), rates[-1]) == pytest.approx((12, 1, 0.125))
 
 
@@ -86,3 +87,14 @@ def test_a_window_of_everything_is_the_mean():
         layer.weight.data.fill_(value)
         average.update_parameters(layer)
     assert average.module.weight.item() == pytest.approx(5)
+
+
+@pytest.mark.parametrize("shape", [(32, 96), (96, 32)])
+def test_muon_steps_along_the_nearest_orthogonal_matrix(shape):
+    torch.manual_seed(0)
+    weight, grad = torch.zeros(shape, requires_grad=True), torch.randn(shape) * torch.linspace(0.2, 2, shape[1])
+    weight.grad = grad.clone()
+    MuonAdamW([weight], lr=0.1).step()
+    left, _, right = torch.linalg.svd(grad, full_matrices=False)
+    assert torch.cosine_similarity(-weight.flatten(), (left @ right).flatten(), 0) > 0.97
+    assert weight.square().mean().sqrt().item() == pytest.approx(0.1 * 0.2, rel=0.2)

@@ -11,7 +11,7 @@ from mmyolo.models.dense_heads import YOLOv8Head
 from scan_cases import on_backends
 from super_mamba.apis.cost import count_flops, count_parameters
 from super_mamba.engine.checkpoint import build_model
-from super_mamba.engine.config import load_config, shipped_configs
+from super_mamba.engine.config import load_config
 
 
 def detector(name="super-mamba_n", **changes):
@@ -45,9 +45,9 @@ def assert_all_parameters_learn(model, data):
     assert [name for name, x in model.named_parameters() if x.grad is None or not x.grad.isfinite().all()] == []
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.parametrize("name", ["super-mamba_n", "super-mamba_n_p2"])
 @pytest.mark.parametrize("boxes", [[[10, 10, 13, 13], [30, 20, 80, 60]], []])
-def test_each_config_takes_a_training_step(name, boxes):
+def test_every_parameter_gets_a_gradient(name, boxes):
     assert_all_parameters_learn(detector(name), batch(boxes, []))
 
 

@@ -37,7 +37,8 @@ def test_a_backend_that_cannot_run_is_an_error(name, cause):
 def test_ops_need_no_openmmlab_and_compile_once():
     script = (
         "import sys; from super_mamba.ops.numba_scan import kernels;"
-        "print(any(name.startswith('mm') and name != 'mmap' for name in sys.modules), len(kernels.backward.stats.cache_hits))"
+        "print(any(name.startswith('mm') and name != 'mmap' for name in sys.modules),"
+        "len(kernels.backward.stats.cache_hits))"
     )
     outputs = [subprocess.check_output([sys.executable, "-c", script], env=os.environ, text=True) for _ in range(2)]
     assert outputs[1].split() == ["False", "1"]

@@ -38,7 +38,10 @@ def convert(
         options |= dict(modality=modality or "ir")
     elif modality == "rgb+ir" and not infrared:
         raise InputError("Name the folder of the infrared partners with --infrared.")
-    misplaced = [*(name for name in options if name not in accepted), *["patch-size"] * bool(patches and format_name != "dota")]
+    misplaced = [
+        *(name for name in options if name not in accepted),
+        *["patch-size"] * bool(patches and format_name != "dota"),
+    ]
     if misplaced or (infrared and "modality" in accepted):
         raise InputError(f"The format {format_name} has no option --{next(iter(misplaced), 'infrared')}.")
     if format_name == "coco" and out.resolve() in {file.parent.resolve() for file in label_files(source).values()}:
@@ -55,7 +58,9 @@ def convert(
     if conversion.dropped:
         with replacing(out / "dropped.txt") as file:
             file.write("".join(f"{line}\n" for line in conversion.dropped).encode(errors="replace"))
-    stale = [name for name in ("train", "val", "test") if name not in conversion.splits and (out / f"{name}.json").exists()]
+    stale = [
+        name for name in ("train", "val", "test") if name not in conversion.splits and (out / f"{name}.json").exists()
+    ]
     conversion.notes += [f"{out / name}.json is from an earlier conversion." for name in stale]
     return conversion
 

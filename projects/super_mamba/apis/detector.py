@@ -47,12 +47,19 @@ class Detector:
     def __init__(self, model: str | Path, device: str | None = None, score_thr: float = 0.25) -> None:
         checkpoint = read_checkpoint(model)
         profile = stored_profile(checkpoint)
-        self.classes, self.category_ids, self.preprocessing = profile.classes, profile.category_ids, profile.preprocessing
+        self.classes, self.category_ids, self.preprocessing = (
+            profile.classes,
+            profile.category_ids,
+            profile.preprocessing,
+        )
         self.device = torch.device(device or get_device())
         self.scan_backend = scan_backend(self.device.type)
         checkpoint["config"]["model"]["test_cfg"]["score_thr"] = score_thr
         self.model = build_stored_model(checkpoint, model).to(self.device)
-        self._load, self._pack = LoadImage(max_pixels=MAX_WHOLE_PIXELS, **asdict(profile.preprocessing)), PackDetInputs()
+        self._load, self._pack = (
+            LoadImage(max_pixels=MAX_WHOLE_PIXELS, **asdict(profile.preprocessing)),
+            PackDetInputs(),
+        )
 
     def __call__(self, source: Source | Sequence[Source]) -> list[DetDataSample]:
         """`source` is a file, a folder, an array [height, width, bands] with colour as RGB, or a list of those."""

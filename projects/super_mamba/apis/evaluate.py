@@ -18,7 +18,9 @@ def write_report(report: Report, found: Detections, split: Split, protocol: str,
         write_dota_submission(found, split, report.classes, folder)
 
 
-def evaluate(labels: Path, predictions: Path, protocol: str = "coco", out: Path | None = None, **settings: Any) -> dict[str, Any]:
+def evaluate(
+    labels: Path, predictions: Path, protocol: str = "coco", out: Path | None = None, **settings: Any
+) -> dict[str, Any]:
     """`settings` are those of `score`."""
     split = read_split(labels)
     found, notes = read_detections(predictions, split)

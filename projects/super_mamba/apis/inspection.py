@@ -21,18 +21,23 @@ MARGIN = 4
 
 
 def draw_training_samples(config: Config, count: int, path: Path) -> None:
-    """The first `count` samples of a run, after augmentation, in a grid. A pair's infrared band is beside its colour."""
+    """A run's first `count` augmented samples, in a grid. A pair's infrared band is beside its colour."""
     split = config_split(config, "train")
     profile, loader = profile_split(split, config.get("longest_side")), config.train_dataloader
     fit_loader(loader, profile, split.path)
     with DefaultScope.overwrite_default_scope("mmdet"):
         dataset = DATASETS.build(loader.dataset)
-        sampler = DATA_SAMPLERS.build(loader.sampler, default_args=dict(dataset=dataset, seed=config.randomness.seed or 0))
+        sampler = DATA_SAMPLERS.build(
+            loader.sampler, default_args=dict(dataset=dataset, seed=config.randomness.seed or 0)
+        )
     tiles = []
     for _, draw in zip(range(count), sampler, strict=False):
         crop = dataset[draw]
         rows = zip(crop["gt_bboxes"], crop["gt_bboxes_labels"], crop["gt_ignore_flags"], strict=True)
-        marks = [Mark(box, "ignored", GREY) if ignored else class_mark(box, label, profile.classes) for box, label, ignored in rows]
+        marks = [
+            Mark(box, "ignored", GREY) if ignored else class_mark(box, label, profile.classes)
+            for box, label, ignored in rows
+        ]
         views = [crop["img"], crop["img"][..., 3:]] if crop["partner"] else [crop["img"]]
         tiles += [draw_marks(for_display(view), marks) for view in views]
     columns, (width, height) = 2 * math.ceil(len(tiles) ** 0.5 / 2), (side + MARGIN for side in tiles[0].size)

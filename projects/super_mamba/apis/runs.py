@@ -51,7 +51,9 @@ def _name_shared_images(train: Split, others: list[Split]) -> None:
     for split in others:
         if shared := shared_images(train, split):
             names = ", ".join(path.name for path in shared[:10]) + ", ..." * (len(shared) > 10)
-            console.print(f"Warning: {len(shared)} images of {split.path} are also in train, which flatters its scores: {names}")
+            console.print(
+                f"Warning: {len(shared)} images of {split.path} are also in train, which flatters its scores: {names}"
+            )
 
 
 def _runner(config: Config, profile: DataProfile, start_from: tuple[str | Path, dict] | None) -> DetectionRunner:

@@ -10,24 +10,40 @@ DROPPED_TO_SHOW = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("format", metavar="FORMAT", type=str.lower, help="vedai, m3fd, llvip, hit-uav, dota, voc, yolo or coco")
+    parser.add_argument(
+        "format", metavar="FORMAT", type=str.lower, help="vedai, m3fd, llvip, hit-uav, dota, voc, yolo or coco"
+    )
     parser.add_argument("source", metavar="SRC", type=Path, help="the dataset's folder")
     parser.add_argument("out", metavar="OUT", type=Path, help="where to write <split>.json")
     parser.add_argument(
-        "--modality", choices=["ir", "rgb", "rgb+ir"], type=str.lower, help="the images to use (paired datasets default to ir)"
+        "--modality",
+        choices=["ir", "rgb", "rgb+ir"],
+        type=str.lower,
+        help="the images to use (paired datasets default to ir)",
     )
-    parser.add_argument("--infrared", type=Path, metavar="DIR", help="pair your colour images with the ones of the same name here")
+    parser.add_argument(
+        "--infrared", type=Path, metavar="DIR", help="pair your colour images with the ones of the same name here"
+    )
     vedai = parser.add_argument_group("vedai")
     vedai.add_argument("--size", type=int, choices=[512, 1024], help="default: 512")
     vedai.add_argument("--classes", type=int, choices=[8, 9], help="default: 8")
-    vedai.add_argument("--fold", type=int, choices=range(1, 11), metavar="1..10", help="an official fold, not the 7:2:1 split")
+    vedai.add_argument(
+        "--fold", type=int, choices=range(1, 11), metavar="1..10", help="an official fold, not the 7:2:1 split"
+    )
     parser.add_argument_group("m3fd").add_argument("--lists", action="store_true", help="split by meta/*.txt")
     dota = parser.add_argument_group("dota")
-    dota.add_argument("--version", choices=["1.0", "1.5", "2.0"], type=lambda text: text.lstrip("vV"), help="default: as the labels show")
+    dota.add_argument(
+        "--version",
+        choices=["1.0", "1.5", "2.0"],
+        type=lambda text: text.lstrip("vV"),
+        help="default: as the labels show",
+    )
     dota.add_argument("--patch-size", type=positive(int), metavar="N", help="cut patches of N x N pixels into OUT")
     dota.add_argument("--gap", type=int, metavar="N", help="the patches' overlap (default: 200)")
     dota.add_argument("--scales", type=positive(float), nargs="+", metavar="X", help="default: 1")
-    dota.add_argument("--area-thr", type=score, metavar="X", help="the share of an object that a patch must hold (default: 0.7)")
+    dota.add_argument(
+        "--area-thr", type=score, metavar="X", help="the share of an object that a patch must hold (default: 0.7)"
+    )
 
 
 def _given(**options: object) -> dict:

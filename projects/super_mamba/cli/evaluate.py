@@ -10,7 +10,10 @@ from .options import add_score_thr, positive
 def add_scoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--metric", choices=["coco", "dota"], help="the protocol (default: coco)")
     parser.add_argument(
-        "--max-dets", type=positive(int), metavar="N", help="count N detections for each image and class; COCO's own cap is 100"
+        "--max-dets",
+        type=positive(int),
+        metavar="N",
+        help="count N detections for each image and class; COCO's own cap is 100",
     )
     add_score_thr(parser, "the threshold for precision, recall, F1 and pictures")
 

@@ -14,7 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--work-dir", metavar="DIR", help="for the results and the log (default: work_dirs/<config's name>/test)"
     )
-    parser.add_argument("--show-dir", type=Path, metavar="DIR", help="draw hits, false alarms and misses into this folder")
+    parser.add_argument(
+        "--show-dir", type=Path, metavar="DIR", help="draw hits, false alarms and misses into this folder"
+    )
     add_scoring(parser)
 
 

@@ -97,7 +97,7 @@ def read_pixels(path: Path | str, max_pixels: int = MAX_PIXELS) -> np.ndarray:
 
 
 def has_transparency(pixels: np.ndarray) -> bool:
-    """Whether the last of four bands is a mask. A file's own flag cannot tell: tools mark near infrared as alpha too."""
+    """Whether the last of four bands is a mask. Files cannot say: tools flag near infrared as alpha too."""
     if pixels.shape[2] != 4:
         return False
     last = pixels[..., 3]

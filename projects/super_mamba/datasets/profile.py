@@ -14,7 +14,7 @@ from .labels import Scene, Split, read_split
 from .preprocessing import Preprocessing
 
 # Training crops must hold whole objects. Images shrink if more than 5% of the objects are longer than this, in pixels.
-LONGEST_USUAL_SIDE = 160
+LONGEST_USUAL_SIDE = 128
 FOURTH_BANDS_TO_LOOK_AT = 8
 
 
@@ -43,7 +43,8 @@ def require_known_classes(split: Split, classes: list[str], source: Path | str) 
     """Classes are matched by name, so their order and ids are free, and a split may lack some."""
     if not set(split.category_ids) <= set(classes):
         raise InputError(
-            f"The classes differ: {split.path} has {', '.join(split.category_ids)}, and {source} has {', '.join(classes)}."
+            f"The classes differ: {split.path} has {', '.join(split.category_ids)}, "
+            f"and {source} has {', '.join(classes)}."
         )
 
 
@@ -104,7 +105,10 @@ def shared_images(first: Split, second: Split) -> list[Path]:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha1").digest()
 
-    sizes = [{scene.path: scene.path.stat().st_size for scene in split.scenes if scene.path.is_file()} for split in (first, second)]
+    sizes = [
+        {scene.path: scene.path.stat().st_size for scene in split.scenes if scene.path.is_file()}
+        for split in (first, second)
+    ]
     common = set(sizes[0].values()) & set(sizes[1].values())
     known = {digest(path) for path, size in sizes[0].items() if size in common}
     return [path for path, size in sizes[1].items() if size in common and digest(path) in known]

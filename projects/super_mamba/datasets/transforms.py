@@ -89,7 +89,9 @@ class CropAroundObject(BaseTransform):
             gains[0], shifts[0] = -zoom, self.size + origin[0]
         # Boxes count from pixel edges, and OpenCV from pixel centres.
         matrix = np.column_stack([np.diag(gains), shifts + (gains - 1) / 2])
-        parts = [cv2.warpAffine(x, matrix, (self.size, self.size), borderValue=(MID_GREY,) * 4) for x in in_fours(image)]
+        parts = [
+            cv2.warpAffine(x, matrix, (self.size, self.size), borderValue=(MID_GREY,) * 4) for x in in_fours(image)
+        ]
 
         inside = boxes.clip(0, self.size)
         visible = (inside[:, 2:] - inside[:, :2]).prod(1) / (boxes[:, 2:] - boxes[:, :2]).prod(1)

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmdet.models import BaseDetector
 from mmdet.registry import MODELS, TASK_UTILS
 from mmengine import Config, ConfigDict, DefaultScope
-from mmengine.registry import Registry
 from torch import nn
 
 from ..datasets.preprocessing import Preprocessing
@@ -77,17 +77,13 @@ def load_weights(model: nn.Module, weights: dict, source: str | Path) -> None:
     model.load_state_dict(weights)
 
 
-def _is_registered(name: Any, registry: Registry | None) -> bool:
-    """Unlike `Registry.get`, this never imports a dotted name."""
-    if not isinstance(name, str) or registry is None:
-        return False
-    scope, _, key = name.rpartition(".")
-    if scope in ("", registry.scope):
-        return key in registry.module_dict or _is_registered(key, registry.parent)
-    return _is_registered(key, registry.root.children.get(scope))
+def _registered_names() -> set[str]:
+    """Looking a name up in a registry would import it if it were a dotted path, so stored names are checked here."""
+    registries = [each for root in (MODELS.root, TASK_UTILS.root) for each in (root, *root.children.values())]
+    return {prefix + name for each in registries for name in each.module_dict for prefix in ("", f"{each.scope}.")}
 
 
-def build_model(model_config: dict, source: str | Path) -> nn.Module:
+def build_model(model_config: dict, source: str | Path) -> BaseDetector:
     try:
         with DefaultScope.overwrite_default_scope("mmdet"):
             return MODELS.build(ConfigDict(model_config)).to(memory_format=torch.channels_last)
@@ -95,13 +91,12 @@ def build_model(model_config: dict, source: str | Path) -> nn.Module:
         raise InputError(f"{source} describes a model that cannot be built: {error}") from error
 
 
-def build_stored_model(checkpoint: dict, source: str | Path) -> nn.Module:
+def build_stored_model(checkpoint: dict, source: str | Path) -> BaseDetector:
     """The checkpoint's model, with its weights, on the CPU. The stored config can name registered parts only."""
-    model_config = checkpoint["config"]["model"]
+    model_config, allowed = checkpoint["config"]["model"], _registered_names() | {"nms"}
     for part in nested_dicts(model_config):
         name = part.get("type", "nms")
-        known = name == "nms" or _is_registered(name, MODELS) or _is_registered(name, TASK_UTILS)
-        if not known or part.get("_scope_", "mmdet") not in MODELS.root.children:
+        if str(name) not in allowed or part.get("_scope_", "mmdet") not in MODELS.root.children:
             raise InputError(f"{source} needs the part {name!r}, which is not registered. Import its module first.")
         part.pop("init_cfg", None)  # it could name other weights to fetch
     model = build_model(model_config, source)

@@ -36,7 +36,7 @@ class MuonAdamW(torch.optim.AdamW):
         self.momentum, self.step_size = momentum, step_size
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             by_shape = defaultdict(list)  # matrices of one shape go through the products together
             for x in group["params"]:
@@ -45,7 +45,9 @@ class MuonAdamW(torch.optim.AdamW):
             for shape, weights in by_shape.items():
                 directions = []
                 for x in weights:
-                    average = self.state[x].setdefault("average", torch.zeros_like(x))
+                    if not self.state[x]:  # AdamW's loader expects a step in every state
+                        self.state[x].update(average=torch.zeros_like(x), step=torch.zeros(()))
+                    average = self.state[x]["average"]
                     directions.append(x.grad.lerp_(average.lerp_(x.grad, 1 - self.momentum), self.momentum))
                     x.grad = None  # so that AdamW passes it over
                 updates = orthogonalised(torch.stack(directions).flatten(2))

@@ -54,8 +54,12 @@ class AutocastOptimWrapper(OptimWrapper):
     def step(self, **settings: Any) -> None:
         self.scaler.unscale_(self.optimizer)
         parameters = [parameter for group in self.param_groups for parameter in group["params"]]
+        if self.clip_grad_kwargs:
+            norm = self.clip_func(parameters, **self.clip_grad_kwargs)
+        else:
+            norm = nn.utils.get_total_norm([x.grad for x in parameters if x.grad is not None])
         # One overflowing batch must not reach the weights.
-        if not self.clip_grad_kwargs or self.clip_func(parameters, **self.clip_grad_kwargs).isfinite():
+        if norm is None or norm.isfinite():
             self.scaler.step(self.optimizer, **settings)
         self.scaler.update()
 
@@ -78,7 +82,7 @@ class DecayMatricesConstructor:
             raise InputError("paramwise_cfg needs optim_wrapper.constructor=DefaultOptimWrapperConstructor.")
         self.settings = optim_wrapper_cfg
 
-    def __call__(self, model: nn.Module) -> OptimWrapper:
+    def __call__(self, model: Any) -> OptimWrapper:
         spared = {
             x for module in model.modules() if hasattr(module, "no_weight_decay") for x in module.no_weight_decay()
         }

@@ -61,7 +61,9 @@ def _coco(
 
 
 @njit(cache=True)
-def _dota(boxes: ndarray, spans: ndarray, visits: ndarray, others: ndarray, regions: ndarray, difficult: ndarray) -> ndarray:
+def _dota(
+    boxes: ndarray, spans: ndarray, visits: ndarray, others: ndarray, regions: ndarray, difficult: ndarray
+) -> ndarray:
     outcomes, taken = np.full(len(boxes), FALSE_ALARM, np.int8), np.zeros(len(others), np.bool_)
     for d in visits:
         best, best_overlap = -1, 0.5
@@ -93,7 +95,7 @@ def _grouped(truth: Truth, found: Detections) -> tuple[ndarray, tuple]:
 
 
 def match_coco(truth: Truth, found: Detections, sizes: ndarray, thresholds: ndarray) -> tuple[ndarray, ndarray]:
-    """Outcomes [detections, ranges of area, IoU thresholds], and the object that each hit at the first of both, or -1."""
+    """Outcomes [detections, ranges of area, IoU thresholds], and the object hit at the first of both, or -1."""
     order, arguments = _grouped(truth, found)
     outcomes, partners = _coco(*arguments, truth.areas[order], sizes, thresholds)
     return outcomes, np.append(order, -1)[partners]

@@ -31,7 +31,9 @@ class BoxMetric(BaseMetric):
     detections: Detections
     report: Report
 
-    def __init__(self, ann_file: str, score_thr: float = 0.25, max_detections: int | None = None, **settings: Any) -> None:
+    def __init__(
+        self, ann_file: str, score_thr: float = 0.25, max_detections: int | None = None, **settings: Any
+    ) -> None:
         super().__init__(**settings)
         self.split, self.score_thr, self.max_detections = read_split(Path(ann_file)), score_thr, max_detections
 

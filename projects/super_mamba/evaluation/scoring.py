@@ -54,10 +54,14 @@ def class_mean(curves: ndarray) -> ndarray:
     return np.nansum(curves, 0) / np.maximum((~np.isnan(curves)).sum(0), 1)
 
 
-def _threshold_curves(found: Detections, outcomes: ndarray, objects: ndarray, thresholds: ndarray) -> dict[str, ndarray]:
+def _threshold_curves(
+    found: Detections, outcomes: ndarray, objects: ndarray, thresholds: ndarray
+) -> dict[str, ndarray]:
     def at_or_above(outcome: int) -> ndarray:
         chosen = found.take(outcomes == outcome)
-        return np.array([np.searchsorted(-chosen.scores[chosen.labels == k], -thresholds, "right") for k in range(len(objects))])
+        return np.array(
+            [np.searchsorted(-chosen.scores[chosen.labels == k], -thresholds, "right") for k in range(len(objects))]
+        )
 
     hits, alarms, wanted = at_or_above(HIT), at_or_above(FALSE_ALARM), objects[:, None]
     with np.errstate(invalid="ignore"):
@@ -84,7 +88,7 @@ def _why_zero(truth: Truth, found: Detections, classes: Sequence[str], objects: 
     matrix = _confusion(truth, found, len(classes))[:-1, :-1]
     if 2 * matrix.sum() < min(objects, len(found.scores)):
         return "the boxes miss the objects. Train longer, or check that boxes are left, top, width and height in pixels"
-    true, predicted = np.unravel_index(matrix.argmax(), matrix.shape)
+    true, predicted = divmod(int(matrix.argmax()), len(classes))
     return f"the boxes fit, but have the wrong classes: {classes[true]!r} is predicted as {classes[predicted]!r}"
 
 
@@ -106,7 +110,7 @@ def _coco_metrics(truth: Truth, found: Detections, classes: Sequence[str]) -> tu
         for size, (low, high) in enumerate(SIZES.values()):
             objects = int(((areas >= low) & (areas <= high)).sum())
             ap[label, size] = [_precision_at(row, objects, RECALLS).mean() for row in by_size[size]]
-    metrics = {}
+    metrics: dict[str, Any] = {}
     for name, values in {"AP": ap.mean(2), "AP50": ap[..., 0], "AP75": ap[..., 5]}.items():
         metrics[f"m{name}"] = _mean(values[:, 0]) or 0.0
         metrics |= {f"{name}/{each}": _mean(values[label, :1]) for label, each in enumerate(classes)}
@@ -133,6 +137,7 @@ def score(
     def precisions(outcomes: ndarray, recalls: ndarray) -> ndarray:
         return np.array([_precision_at(outcomes[found.labels == k], count, recalls) for k, count in enumerate(objects)])
 
+    metrics: dict[str, Any]
     if protocol == "dota":
         outcomes = match_dota(truth, found, difficult)
         ap = precisions(outcomes, DOTA_RECALLS).mean(1)

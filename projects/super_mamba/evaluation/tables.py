@@ -32,7 +32,14 @@ class Truth(NamedTuple):
         ]
         table = np.array(rows, np.float64).reshape(-1, 9)
         areas = np.where(table[:, 6] > 0, table[:, 6], (table[:, 4:6] - table[:, 2:4]).prod(1))
-        return cls(table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2:6], areas, table[:, 7] > 0, table[:, 8] > 0)
+        return cls(
+            table[:, 0].astype(np.int64),
+            table[:, 1].astype(np.int64),
+            table[:, 2:6],
+            areas,
+            table[:, 7] > 0,
+            table[:, 8] > 0,
+        )
 
 
 class Detections(NamedTuple):
@@ -47,16 +54,24 @@ class Detections(NamedTuple):
         table = np.array(rows, np.float64).reshape(-1, 7)
         return cls(table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2:6], table[:, 6])
 
-    def take(self, chosen: np.ndarray) -> Self:
-        return self._make(column[chosen] for column in self)
+    def take(self, chosen: np.ndarray) -> "Detections":
+        return Detections(*(column[chosen] for column in self))
 
 
-def to_records(found: Detections, file_names: Sequence[str], classes: Sequence[str], category_ids: Sequence) -> list[dict]:
+def to_records(
+    found: Detections, file_names: Sequence[str], classes: Sequence[str], category_ids: Sequence
+) -> list[dict]:
     """The entries of predictions.json."""
     bboxes = np.column_stack([found.corners[:, :2], found.corners[:, 2:] - found.corners[:, :2]]).round(2)
     columns = found.images, found.labels, bboxes, found.scores.round(5)
     return [
-        dict(file_name=file_names[image], category_id=category_ids[label], category_name=classes[label], bbox=bbox, score=score)
+        dict(
+            file_name=file_names[image],
+            category_id=category_ids[label],
+            category_name=classes[label],
+            bbox=bbox,
+            score=score,
+        )
         for image, label, bbox, score in zip(*(column.tolist() for column in columns), strict=True)
     ]
 
@@ -74,7 +89,9 @@ class _ImageFinder:
         candidates = self.by_name.get(parts[-1], []) if parts else []
         for depth in range(2, len(parts) + 1):
             if len(candidates) > 1:
-                candidates = [index for index in candidates if self.split.scenes[index].path.parts[-depth:] == parts[-depth:]]
+                candidates = [
+                    index for index in candidates if self.split.scenes[index].path.parts[-depth:] == parts[-depth:]
+                ]
         if len(candidates) > 1:
             raise ValueError(f"{text!r} could be any of {len(candidates)} images in {self.split.path}")
         return next(iter(candidates), None)
@@ -132,4 +149,6 @@ def write_dota_submission(found: Detections, split: Split, classes: Sequence[str
         images, _, corners, scores = (column.tolist() for column in found.take(found.labels == label))
         with replacing(folder / f"Task2_{quote(name, safe='')}.txt") as file:
             for image, box, score in zip(images, corners, scores, strict=True):
-                file.write(f"{split.scenes[image].path.stem} {score:.5f} {' '.join(f'{x:.2f}' for x in box)}\n".encode())
+                file.write(
+                    f"{split.scenes[image].path.stem} {score:.5f} {' '.join(f'{x:.2f}' for x in box)}\n".encode()
+                )

@@ -67,7 +67,7 @@ def _resolve(name: str, device_type: str) -> str:
 
 @torch.compiler.assume_constant_result
 def scan_backend(device_type: str) -> str:
-    """The name of the backend that scans on "cpu", "cuda", "mps"... One that is asked for and cannot run is an error."""
+    """The backend that scans on "cpu", "cuda", "mps"... One that is asked for and cannot run is an error."""
     return _resolve(os.environ.get(VARIABLE, "").strip().lower() or "auto", device_type)
 
 

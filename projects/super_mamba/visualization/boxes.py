@@ -4,6 +4,7 @@ import colorsys
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ _OUTCOMES = {HIT: ("found", (40, 230, 130)), FALSE_ALARM: ("false", (255, 70, 70
 
 def class_colour(label: int) -> tuple[int, ...]:
     """Bright hues, a golden angle apart."""
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + 0.618 * label) % 1, 0.8, 1))
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + 0.618 * label) % 1, 0.7, 1))
 
 
 @lru_cache
@@ -36,6 +37,19 @@ class Mark(NamedTuple):
     kind: str  # its line in the key
     colour: tuple[int, ...]
     score: float | None = None
+
+
+def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarray, thickness: int) -> None:
+    """The count of each kind, in the corner where it hides least."""
+    counts = sorted(Counter((mark.kind, mark.colour) for mark in marks).items())
+    lines, font = [(f"{kind}: {count}", colour) for (kind, colour), count in counts], _font(12 * thickness)
+    width = round(max((font.getlength(text) for text, _ in lines), default=0)) + 8 * thickness
+    height = (15 * len(lines) + 6) * thickness
+    corners = product((0, max(covered.shape[0] - height, 0)), (0, max(covered.shape[1] - width, 0)))
+    top, left = min(corners, key=lambda at: covered[at[0] : at[0] + height, at[1] : at[1] + width].sum())
+    for row, (text, colour) in enumerate(lines):
+        place = left + 4 * thickness, top + (3 + 15 * row) * thickness
+        pen.text(place, text, colour, font, stroke_width=2, stroke_fill="black")
 
 
 def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
@@ -58,9 +72,7 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
             pen.rectangle((left - thickness, bottom - height, right, bottom - 1), fill=mark.colour)
             pen.text((left, bottom - thickness), text, "black", font, anchor="ls")
 
-    for row, ((kind, colour), count) in enumerate(sorted(Counter(mark[1:3] for mark in marks).items())):
-        place = 4 * thickness, (3 + 15 * row) * thickness
-        pen.text(place, f"{kind}: {count}", colour, _font(12 * thickness), stroke_width=2, stroke_fill="black")
+    _draw_key(pen, marks, covered, thickness)
     return picture
 
 

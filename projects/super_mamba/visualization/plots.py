@@ -25,7 +25,9 @@ def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
             drawing.savefig(file, format=path.suffix[1:] or "png")
 
 
-def _plot_curves(path: Path, x: np.ndarray, curves: np.ndarray, names: Sequence[str], overall: str, **labels: str) -> None:
+def _plot_curves(
+    path: Path, x: np.ndarray, curves: np.ndarray, names: Sequence[str], overall: str, **labels: str
+) -> None:
     shown = np.flatnonzero(~np.isnan(curves).all(1))
     colours = colormaps["tab10" if len(names) <= 10 else "tab20"]
     with figure(path, 7.5, 4.5) as drawing:
@@ -33,7 +35,9 @@ def _plot_curves(path: Path, x: np.ndarray, curves: np.ndarray, names: Sequence[
         lines = [axes.plot(x, curves[k], linewidth=1, color=colours(k % colours.N))[0] for k in shown]
         mean = axes.plot(x, np.where(np.isnan(curves).all(0), np.nan, class_mean(curves)), "black", linewidth=2.5)
         named = len(shown) if len(shown) <= MOST_NAMED_CLASSES else 0
-        drawing.legend(mean + lines[:named], [overall, *(names[k] for k in shown[:named])], loc="outside right upper", fontsize=8)
+        drawing.legend(
+            mean + lines[:named], [overall, *(names[k] for k in shown[:named])], loc="outside right upper", fontsize=8
+        )
         axes.grid(alpha=0.3)
 
 
@@ -80,9 +84,13 @@ def plot_runs(work_dirs: Sequence[Path], path: Path, against: str = "step") -> N
     """Loss and mAP against "step" or "minutes", with a line for each run."""
     histories = [_history(work_dir) for work_dir in work_dirs]
     with figure(path, 12, 4) as drawing:
-        for axes, key, title in zip(drawing.subplots(1, 3), ("loss", "mAP50", "mAP"), ("Loss", "mAP50", "mAP50-95"), strict=True):
+        for axes, key, title in zip(
+            drawing.subplots(1, 3), ("loss", "mAP50", "mAP"), ("Loss", "mAP50", "mAP50-95"), strict=True
+        ):
             for history in histories:
-                points = np.array([(record[against], record[key]) for record in history if key in record]).reshape(-1, 2)
+                points = np.array([(record[against], record[key]) for record in history if key in record]).reshape(
+                    -1, 2
+                )
                 axes.plot(*points.T, marker="" if key == "loss" and len(points) > 1 else "o")
             axes.set(xlabel=against.capitalize(), title=title, xlim=(0, None), ylim=(0, None if key == "loss" else 1))
             axes.grid(alpha=0.3)
@@ -93,7 +101,9 @@ def plot_heat_maps(image: np.ndarray, maps: dict[str, np.ndarray], extent: tuple
     """The RGB `image`, then each map over it. The maps cover `extent`, a width and height that include any padding."""
     height, width = image.shape[:2]
     with figure(path, 4 * (len(maps) + 1), min(4 * height / width, 12) + 0.4) as drawing:
-        for axes, (title, heat) in zip(drawing.subplots(1, len(maps) + 1), {"Image": None, **maps}.items(), strict=True):
+        for axes, (title, heat) in zip(
+            drawing.subplots(1, len(maps) + 1), {"Image": None, **maps}.items(), strict=True
+        ):
             axes.imshow(image, extent=(0, width, height, 0))
             if heat is not None:
                 axes.imshow(heat, "inferno", alpha=0.7, extent=(0, extent[0], extent[1], 0), interpolation="bilinear")

@@ -1,4 +1,4 @@
-"""One reader for each label format. A reader takes the dataset's folder and its own options, and gives a `Conversion`."""
+"""One reader for each label format. It takes the dataset's folder and its own options."""
 
 from collections.abc import Callable
 

@@ -7,15 +7,12 @@ from ...console import tracked
 from ...errors import InputError
 from ..labels import Scene, read_split
 from .conversion import Conversion
-from .sources import child, empty_scene, files_in
+from .sources import child, empty_scene, files_in, require_size
 
 
 def add_coco_boxes(conversion: Conversion, scene: Scene, listed: Scene, label_file: Path) -> Scene:
     """`scene` is the image as found on disk, and `listed` as the file has it."""
-    if listed.width and (listed.width, listed.height) != (scene.width, scene.height):
-        raise InputError(
-            f"{label_file} labels a {listed.width}x{listed.height} image, but {scene.path} is {scene.width}x{scene.height}."
-        )
+    require_size(scene, listed.width, listed.height, label_file)
     for number, box in enumerate(listed.boxes, 1):
         conversion.add_box(scene, box, f"{label_file}, box {number} of {scene.path.name}")
     return scene

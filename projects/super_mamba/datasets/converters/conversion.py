@@ -67,8 +67,12 @@ class Conversion:
         for scene, box in boxes:
             box.name = renamed.get(str(box.name), box.name)
             if closed and box.name not in known:
-                raise InputError(f"The labels of {scene.path} have the class {box.name!r}, not one of {', '.join(known)}.")
-        self.notes += [f"Boxes named {old!r}, counted as {new!r}: {counts[old]}." for old, new in renamed.items() if old != new]
+                raise InputError(
+                    f"The labels of {scene.path} have the class {box.name!r}, not one of {', '.join(known)}."
+                )
+        self.notes += [
+            f"Boxes named {old!r}, counted as {new!r}: {counts[old]}." for old, new in renamed.items() if old != new
+        ]
 
     def pair_with(self, infrared_folder: Path) -> None:
         """Give each colour image the infrared image of the same name."""
@@ -96,7 +100,9 @@ class Conversion:
             self.splits["train"] = list(train.values())
             if "val" not in self.splits:
                 self.hold_out({"val": VAL_SHARE})
-        self.splits = {name: self.splits[name] for name in sorted(self.splits, key=lambda x: (x != "train", x != "val", x))}
+        self.splits = {
+            name: self.splits[name] for name in sorted(self.splits, key=lambda x: (x != "train", x != "val", x))
+        }
         return self
 
     def write(self, folder: Path) -> None:

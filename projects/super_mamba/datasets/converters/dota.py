@@ -1,4 +1,4 @@
-"""DOTA (Xia et al., 2018) v1.0, v1.5 and v2.0: {train,val,test}/images, and rows of eight corners, a class and a flag."""
+"""DOTA (Xia et al., 2018) v1.0, v1.5 and v2.0: rows of eight coordinates, a class and a difficult flag."""
 
 from pathlib import Path
 
@@ -45,7 +45,9 @@ def _label_files(folder: Path, version: str | None) -> dict[str, Path] | None:
 
 def read_dota(source: Path, version: str | None = None) -> Conversion:
     """Without `version`, it is that of the label folder's name, or else the oldest that has the labels' classes."""
-    folders = {split: folder for split in ("train", "val", "test") if (folder := child(source, split))} or {"train": source}
+    folders = {split: folder for split in ("train", "val", "test") if (folder := child(source, split))} or {
+        "train": source
+    }
     named = [each for each in CLASSES if any(child(folder, f"labeltxt-v{each}") for folder in folders.values())]
     if len(named) > 1 and not version:
         raise InputError(f"{source} has the labels of versions {' and '.join(named)}. Choose one with --version.")
@@ -54,11 +56,17 @@ def read_dota(source: Path, version: str | None = None) -> Conversion:
         images, labels = images_in(child(folder, "images"), nested=True), _label_files(folder, version)
         if labels is None:
             if images and split != "test":
-                raise InputError(f"{folder} has no label files in labelTxt/" + f" or labelTxt-v{version}/" * bool(version) + ".")
+                raise InputError(
+                    f"{folder} has no label files in labelTxt/" + f" or labelTxt-v{version}/" * bool(version) + "."
+                )
             conversion.splits[split] = [empty_scene(image) for image in images.values()]
             continue
-        conversion.note_some([images[x] for x in images.keys() - labels.keys()], "Images left out, having no label file")
-        conversion.note_some([labels[x] for x in labels.keys() - images.keys()], "Label files left out, having no image")
+        conversion.note_some(
+            [images[x] for x in images.keys() - labels.keys()], "Images left out, having no label file"
+        )
+        conversion.note_some(
+            [labels[x] for x in labels.keys() - images.keys()], "Label files left out, having no image"
+        )
         conversion.splits[split] = [
             add_dota_boxes(conversion, empty_scene(images[stem]), labels[stem])
             for stem in tracked(sorted(images.keys() & labels.keys()), f"Reading {split}")

@@ -9,11 +9,16 @@ from .voc import add_voc_boxes
 
 
 def read_llvip(source: Path, modality: str = "ir") -> Conversion:
-    labels, conversion = files_in(required_child(source, "Annotations"), ".xml"), Conversion(info=dict(modality=modality))
+    labels, conversion = (
+        files_in(required_child(source, "Annotations"), ".xml"),
+        Conversion(info=dict(modality=modality)),
+    )
     for split in ("train", "test"):
         colour, infrared = (images_in(child(child(source, kind), split)) for kind in ("visible", "infrared"))
         files = colour | infrared
-        conversion.note_some([files[stem] for stem in files.keys() - labels.keys()], "Images left out, having no XML file")
+        conversion.note_some(
+            [files[stem] for stem in files.keys() - labels.keys()], "Images left out, having no XML file"
+        )
         conversion.splits[split] = [
             add_voc_boxes(conversion, scene_in_modality(modality, colour.get(stem), infrared.get(stem)), labels[stem])
             for stem in tracked(sorted(files.keys() & labels.keys()), f"Reading {split}")

@@ -1,7 +1,6 @@
 """Cutting scenes into patches on disk, with MMRotate's windows and names."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -34,7 +33,9 @@ def windows(width: int, height: int, size: int, gap: int, scales: Sequence[float
         corners = product(_starts(width, side, side - overlap), _starts(height, side, side - overlap))
         found += [(coverage, (left, top, side)) for left, top in corners]
     best = max(coverage for coverage, _ in found)
-    return [window for coverage, window in found if coverage > (LEAST_COVERAGE if best > LEAST_COVERAGE else best - 0.01)]
+    return [
+        window for coverage, window in found if coverage > (LEAST_COVERAGE if best > LEAST_COVERAGE else best - 0.01)
+    ]
 
 
 def _patch_boxes(scene: Scene, outlines: np.ndarray, window: tuple[int, int, int], least_area: float) -> list[Box]:
@@ -46,12 +47,14 @@ def _patch_boxes(scene: Scene, outlines: np.ndarray, window: tuple[int, int, int
         if corners := clipped((x1 - left, y1 - top, x2 - left, y2 - top), side, side):
             inside = 1 if frame.covers(outline) else outline.intersection(frame).area / max(outline.area, 1e-6)
             polygons = [(np.reshape(each, (-1, 2)) - (left, top)).ravel().tolist() for each in box.polygons or []]
-            flags = dict(ignored=box.ignored or inside < least_area, difficult=CUT if inside < 1 else box.difficult)
-            boxes.append(replace(box, corners=corners, polygons=polygons, **flags))
+            ignored, difficult = box.ignored or inside < least_area, CUT if inside < 1 else box.difficult
+            boxes.append(Box(corners, box.name, ignored, difficult, polygons))
     return boxes
 
 
-def _cut_scene(scene: Scene, folder: Path, size: int, gap: int, scales: Sequence[float], least_area: float) -> list[Scene]:
+def _cut_scene(
+    scene: Scene, folder: Path, size: int, gap: int, scales: Sequence[float], least_area: float
+) -> list[Scene]:
     image = Image.fromarray(Preprocessing(bands=3).conformed(read_pixels(scene.path), scene.path))
     points = [shapely.MultiPoint(np.reshape(box.polygons or box.corners, (-1, 2))) for box in scene.boxes]
     outlines, patches = shapely.convex_hull(np.array(points, dtype=object)), []
@@ -66,9 +69,14 @@ def _cut_scene(scene: Scene, folder: Path, size: int, gap: int, scales: Sequence
 
 
 def cut_patches(
-    conversion: Conversion, out: Path, size: int, gap: int = 200, scales: Sequence[float] = (1,), least_area: float = 0.7
+    conversion: Conversion,
+    out: Path,
+    size: int,
+    gap: int = 200,
+    scales: Sequence[float] = (1,),
+    least_area: float = 0.7,
 ) -> None:
-    """Replace every scene by its patches, in `out`/<split>/. An object with under `least_area` inside is ignored there."""
+    """Replace scenes by patches in `out`/<split>/. An object with under `least_area` inside is ignored there."""
     if not 0 <= gap < size or any(int(size / scale) <= int(gap / scale) for scale in scales):
         raise InputError(f"The gap of {gap} must be from 0 to less than the patch size of {size}, at every scale.")
     for split, scenes in conversion.splits.items():

@@ -57,7 +57,9 @@ def lines_of(path: Path) -> Iterator[tuple[str, str]]:
 def listed_stems(path: Path) -> dict[str, str]:
     """Where each stem is listed. A line may also be a file's name or path."""
     entries = {PureWindowsPath(line.casefold()): where for where, line in lines_of(path)}  # takes either slash
-    return {entry.stem if entry.suffix in SUFFIXES | {".xml"} else entry.name: where for entry, where in entries.items()}
+    return {
+        entry.stem if entry.suffix in SUFFIXES | {".xml"} else entry.name: where for entry, where in entries.items()
+    }
 
 
 def numbers(words: Iterable[str]) -> list[float]:
@@ -76,6 +78,14 @@ def empty_scene(image: Path) -> Scene:
     return Scene(image, *read_header(image)[:2])
 
 
+def require_size(scene: Scene, width: float, height: float, label_file: Path) -> None:
+    """A label file made for another size would put every box in the wrong place. A size of 0 is unknown."""
+    if width and height and (width, height) != (scene.width, scene.height):
+        raise InputError(
+            f"{label_file} labels a {width:g}x{height:g} image, but {scene.path} is {scene.width}x{scene.height}."
+        )
+
+
 def scene_in_modality(modality: str, colour: Path | None, infrared: Path | None) -> Scene:
     """A scene with no boxes yet, from the image or the pair that `modality` takes."""
     wanted = {"ir": [infrared], "rgb": [colour], "rgb+ir": [colour, infrared]}[modality]
@@ -86,7 +96,8 @@ def scene_in_modality(modality: str, colour: Path | None, infrared: Path | None)
     for other in others:
         if (other.width, other.height) != (scene.width, scene.height):
             raise InputError(
-                f"{other.path} is {other.width}x{other.height}, and its partner {scene.path} is {scene.width}x{scene.height}."
+                f"{other.path} is {other.width}x{other.height}, and its partner "
+                f"{scene.path} is {scene.width}x{scene.height}."
             )
         scene.partner = other.path
     return scene

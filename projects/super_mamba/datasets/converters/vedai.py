@@ -25,7 +25,9 @@ def _box(words: list[str], aggregate: bool) -> Box:
     corners, class_id = (values[4:12], values[12]) if aggregate else (values[6:], values[3])
     if class_id not in CLASSES:
         raise ValueError(f"{class_id:g} is not one of VEDAI's class ids")
-    return polygon_box([x for point in zip(corners[:4], corners[4:], strict=True) for x in point], CLASSES[int(class_id)])
+    return polygon_box(
+        [x for point in zip(corners[:4], corners[4:], strict=True) for x in point], CLASSES[int(class_id)]
+    )
 
 
 def _rows(folder: Path, size: int, stems: list[str]) -> dict[str, list[tuple[str, list[str], bool]]]:
@@ -70,11 +72,18 @@ def read_vedai(
                 others[str(box.name)] += 1
                 box.name, box.ignored = None, True
             conversion.add_box(scenes[stem], box, where)
-    conversion.notes += [f"Objects of the class {name}, made ignored regions: {count}." for name, count in others.items()]
+    conversion.notes += [
+        f"Objects of the class {name}, made ignored regions: {count}." for name, count in others.items()
+    ]
     if fold:
-        lists = {"train": _fold_list(source, f"fold{fold:02d}.txt"), "val": _fold_list(source, f"fold{fold:02d}test.txt")}
+        lists = {
+            "train": _fold_list(source, f"fold{fold:02d}.txt"),
+            "val": _fold_list(source, f"fold{fold:02d}test.txt"),
+        }
         conversion.splits = {split: [scenes[x] for x in listed if x in scenes] for split, listed in lists.items()}
-        conversion.note_some(list(scenes.keys() - lists["train"] - lists["val"].keys()), "Images left out, being in no fold")
+        conversion.note_some(
+            list(scenes.keys() - lists["train"] - lists["val"].keys()), "Images left out, being in no fold"
+        )
     else:
         conversion.splits["train"] = list(scenes.values())
         conversion.hold_out(PAPER_SHARES)

@@ -10,7 +10,7 @@ from ...console import tracked
 from ...errors import InputError
 from ..labels import Box, Scene
 from .conversion import Conversion
-from .sources import child, empty_scene, files_in, images_in, listed_stems, numbers
+from .sources import child, empty_scene, files_in, images_in, listed_stems, numbers, require_size
 
 
 def _parsed(path: Path) -> Element:
@@ -44,10 +44,7 @@ def add_voc_boxes(conversion: Conversion, scene: Scene, label_file: Path) -> Sce
         width, height = numbers(root.findtext(f"size/{side}", "") for side in ("width", "height"))
     except ValueError:
         width = height = 0  # labelling tools often leave the size empty or zero
-    if width and height and (width, height) != (scene.width, scene.height):
-        raise InputError(
-            f"{label_file} labels a {width:g}x{height:g} image, but {scene.path} is {scene.width}x{scene.height}."
-        )
+    require_size(scene, width, height, label_file)
     for item in root.iter("object"):
         where = f"{label_file}, line {item.get('line')}"
         try:

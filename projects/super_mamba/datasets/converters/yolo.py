@@ -16,11 +16,15 @@ FURTHEST_OUTSIDE = 2  # times the image's size; values past it are pixels, not s
 
 
 def _settings(source: Path) -> tuple[Path, dict]:
-    candidates = [source] if source.is_file() else [*files_in(source, ".yaml").values(), *files_in(source, ".yml").values()]
+    candidates = (
+        [source] if source.is_file() else [*files_in(source, ".yaml").values(), *files_in(source, ".yml").values()]
+    )
     file = child(source, "data.yaml", "data.yml") or (candidates[0] if len(candidates) == 1 else None)
     if file is None:
         if names := child(source, "classes.txt") or child(child(source, "labels"), "classes.txt"):
-            return names, dict(train=str((child(source, "images") or source).resolve()), names=[x for _, x in lines_of(names)])
+            return names, dict(
+                train=str((child(source, "images") or source).resolve()), names=[x for _, x in lines_of(names)]
+            )
         raise InputError(f"{source} has no data.yaml, nor a classes.txt, to name the classes.")
     try:
         settings = yaml.load(read_text(file), yaml.BaseLoader)  # all text, so that a class "no" is not False
@@ -107,7 +111,10 @@ def read_yolo(source: Path) -> Conversion:
                 except ValueError as error:
                     conversion.dropped.append(f"{where}: {error}")
     if unlabelled and len(unlabelled) == len(conversion.scenes()):
-        raise InputError(f"No image of {file} has a label file. {unlabelled[0].name}'s would be in {_label_folder(unlabelled[0].parent)}.")
+        raise InputError(
+            f"No image of {file} has a label file. "
+            f"{unlabelled[0].name}'s would be in {_label_folder(unlabelled[0].parent)}."
+        )
     conversion.note_some(unlabelled, "Images taken as background, having no label file")
     conversion.settle_classes(list(dict.fromkeys(names.values())))
     return conversion.finish(source)

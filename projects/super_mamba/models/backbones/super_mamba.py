@@ -91,7 +91,7 @@ class SuperMamba(BaseModule):
             else:
                 entry = _halving(widths[index - 1], width)
             if index < 2:
-                attention = SpatialAttention(sam_kernel) if sam else nn.Identity()
+                attention: nn.Module = SpatialAttention(sam_kernel) if sam else nn.Identity()
             else:
                 attention = SqueezeExcitation(width, se_ratio) if se else nn.Identity()
             self.stages.append(Stage(entry, attention, [VSSBlock(width, **(block or {})) for _ in range(depth)]))

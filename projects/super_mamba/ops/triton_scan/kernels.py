@@ -135,8 +135,8 @@ def summarise(
 ) -> None:  # fmt: skip
     """Each segment's N rows of what it passes on when it starts from zero, and a row of its summed steps.
 
-    Forward, `values` and `coefficients` are u and B, and the state is passed on. Backward, they are the output's gradient
-    and C, and the state's gradient is passed back.
+    Forward, `values` and `coefficients` are u and B, and the state is passed on. Backward, they are the output's
+    gradient and C, and the state's gradient is passed back.
     """
     image, k, segment, _, channels, wanted = _program(segments, K, E, BLOCK)
     values = select(values, image, 0 if WAYS == 4 else k)

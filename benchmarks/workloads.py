@@ -1,4 +1,4 @@
-"""What the CPU and GPU scan benchmarks share: the shapes, the inputs and side-by-side timing."""
+"""What the benchmarks share: the scan's shapes and inputs, side-by-side timing, and tables."""
 
 import statistics
 import time

@@ -1,0 +1,3 @@
+_base_ = "../super-mamba_s_vedai.py"
+
+model = dict(backbone=dict(rfaconv=True, sam=False, se=False), neck=dict(fem=False))

@@ -1,0 +1,3 @@
+_base_ = "./super-mamba_s_vedai.py"
+
+data_root = "data/llvip"

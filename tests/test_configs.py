@@ -1,0 +1,26 @@
+import pytest
+import torch
+from mmengine.optim import build_optim_wrapper
+from mmengine.runner import Runner
+
+from super_mamba.datasets.profile import load_split, profile_split
+from super_mamba.engine.checkpoint import build_model, build_stored_model, new_checkpoint
+from super_mamba.engine.config import fit_loader, fit_model, load_config, shipped_configs
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_each_config_takes_a_training_step_and_reloads(name, scenes):
+    config = load_config(name, {"train_dataloader.batch_size": 2, "train_dataloader.num_workers": 0})
+    config.train_dataloader.dataset.pipeline[2].update(size=64, object_share=1)
+    split = load_split(scenes, "train")
+    profile = profile_split(split, config.longest_side)
+    fit_model(config, profile)
+    fit_loader(config.train_dataloader, profile, split.path)
+    model = build_model(config.model, name)
+    before = next(model.parameters()).clone()
+    batch = next(iter(Runner.build_dataloader(config.train_dataloader, seed=0)))
+    assert model.train_step(batch, build_optim_wrapper(model, config.optim_wrapper))["loss"].isfinite()
+    assert not next(model.parameters()).equal(before)
+    reloaded = build_stored_model(new_checkpoint(model, config, profile), name)
+    images = torch.randn(1, 1, 32, 32)
+    torch.testing.assert_close(reloaded(images), model.eval()(images))

@@ -81,10 +81,16 @@ def compare(label, ours, peer, inputs, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
-    # Keep freed memory, or the peers would spend most of their time on page faults.
-    libc.mallopt(MALLOC_MMAP_MAX, 0)
-    libc.mallopt(MALLOC_TRIM_THRESHOLD, -1)
+    parser.add_argument(
+        "--keep-memory",
+        action="store_true",
+        help="stop glibc returning freed memory, which spares the peers page faults",
+    )
+    args = parser.parse_args()
+    rounds = args.rounds
+    if args.keep_memory:
+        libc.mallopt(MALLOC_MMAP_MAX, 0)
+        libc.mallopt(MALLOC_TRIM_THRESHOLD, -1)
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, float32, times in ms")
     columns = ["Forward", "Best peer", "Ratio", "With backward", "Best peer", "Ratio", "Peak MB, ours / peer"]
     print_header("cross_scan", "Batch, steps, width", "N", *columns)

@@ -99,11 +99,16 @@ def test_predict_never_draws_over_its_source(trained, tmp_path, capsys):
     assert "would overwrite" in error_of(command("predict", trained / "best.pth", tmp_path, "--out", tmp_path), capsys)
 
 
-def test_images_shared_with_train_are_named_before_training(scenes, tmp_path, capsys):
+def test_empty_boxes_and_images_shared_with_train_are_named_before_training(scenes, tmp_path, capsys):
     data = shutil.copytree(scenes, tmp_path / "data")
+    coco = json.loads((data / "train.json").read_text())
+    coco["annotations"][0]["bbox"][2] = 0
+    (data / "train.json").write_text(json.dumps(coco))
     shutil.copy(data / "images/train_0003.png", data / "images/val_0002.png")
     assert quick_train(data, tmp_path / "run", "--max-time", 0.001) == 0
-    assert "val_0002.png" in capsys.readouterr().out.splitlines()[0]
+    first, second, *_ = capsys.readouterr().out.splitlines()
+    assert "train_0000.png" in first
+    assert "val_0002.png" in second
 
 
 @pytest.mark.parametrize(

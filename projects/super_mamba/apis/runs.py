@@ -56,6 +56,14 @@ def _name_shared_images(train: Split, others: list[Split]) -> None:
             )
 
 
+def _name_empty_boxes(split: Split) -> None:
+    names = [scene.path.name for scene in split.scenes for box in scene.boxes if not scene.inside(box)]
+    if names:
+        console.print(
+            f"Warning: {len(names)} boxes of {split.path} have no area to train on. The first is in {names[0]}."
+        )
+
+
 def _runner(config: Config, profile: DataProfile, start_from: tuple[str | Path, dict] | None) -> DetectionRunner:
     backend = scan_backend(get_device())
     fit_model(config, profile)
@@ -106,6 +114,7 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
         profile = stored if resumed else replace(stored, preprocessing=replace(found, bands=stored.preprocessing.bands))
     object_sides(val_split)
     _fit_scoring(config, "val", val_split, profile, train_split.path)
+    _name_empty_boxes(train_split)
     has_test = train_split.path.with_name("test.json").is_file()
     _name_shared_images(train_split, [val_split, config_split(config, "test")] if has_test else [val_split])
     fit_loader(config.train_dataloader, profile, train_split.path)

@@ -6,8 +6,7 @@ import numpy as np
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 
-from .images import MAX_PIXELS
-from .labels import clipped, read_split
+from .labels import read_split
 
 
 @DATASETS.register_module()
@@ -22,7 +21,7 @@ class LabelledImages(BaseDetDataset):
         for index, scene in enumerate(scenes):
             instances = []
             for box in scene.boxes:
-                if corners := clipped(box.corners, scene.width or MAX_PIXELS, scene.height or MAX_PIXELS):
+                if corners := scene.inside(box):
                     instances.append(dict(bbox=corners, bbox_label=labels[box.name], ignore_flag=box.ignored))
                     self.class_counts[index, labels[box.name]] += not box.ignored
             records.append(dict(img_id=index, img_path=str(scene.path), partner=scene.partner, instances=instances))

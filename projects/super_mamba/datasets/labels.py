@@ -35,6 +35,10 @@ class Scene:
     partner: Path | None = None  # the infrared image of a pair
     id: int | str | None = None
 
+    def inside(self, box: Box) -> Corners | None:
+        """The part of a box inside the image, or None if that has no area. A size of 0 is unknown."""
+        return clipped(box.corners, self.width or math.inf, self.height or math.inf)
+
 
 @dataclass
 class Split:
@@ -44,7 +48,7 @@ class Split:
     info: dict
 
 
-def clipped(corners: Corners, width: int, height: int) -> Corners | None:
+def clipped(corners: Corners, width: float, height: float) -> Corners | None:
     """The part of a box inside the image, or None if that has no area."""
     left, top, right, bottom = max(corners[0], 0), max(corners[1], 0), min(corners[2], width), min(corners[3], height)
     return (left, top, right, bottom) if left < right and top < bottom else None

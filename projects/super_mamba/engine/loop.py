@@ -71,5 +71,7 @@ class BudgetTrainLoop(BaseLoop):
                 runner.model.train()
                 self.val_seconds = time.monotonic() - started - self.seconds
                 self.seconds += self.val_seconds
+        if not runner.best_metrics:  # resumed with its budget spent before any validation
+            runner.val_loop.run()
         runner.call_hook("after_train")
         return runner.model

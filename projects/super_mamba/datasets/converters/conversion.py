@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
-from ..labels import Box, Scene, clipped, write_split
+from ..labels import Box, Scene, write_split
 from .sources import images_in, scene_in_modality
 
 VAL_SHARE = 0.2
@@ -24,7 +24,7 @@ class Conversion:
     notes: list[str] = field(default_factory=list)
 
     def add_box(self, scene: Scene, box: Box, where: str) -> None:
-        corners = clipped(box.corners, scene.width, scene.height)
+        corners = scene.inside(box)
         if corners is None:
             self.dropped.append(f"{where}: the box has no area inside the {scene.width}x{scene.height} image")
             return

@@ -45,6 +45,7 @@ def test_equals_pycocotools_at_its_cap(seed, count):
         bboxes = np.column_stack(
             [random.integers(0, 150, (15, 2)), random.integers(2, 12, (15, 2)) * random.choice([1, 4, 12], (15, 1))]
         )
+        bboxes = bboxes + np.array([0.1, 0.7, 0, 0])  # so that corners round
         labels = random.choice([3, 7], 15).tolist()
         for bbox, label in zip(bboxes.tolist(), labels, strict=True):
             boxes.append(

@@ -14,14 +14,19 @@ EVERY_SIZE = np.array([[0, np.inf]])
 
 
 @njit(inline="always")
+def _area(box: ndarray, index: int, margin: float) -> float:
+    """Rounding gives back the sides as a file had them, so an IoU right on a threshold falls as in pycocotools."""
+    return round(box[index, 2] - box[index, 0] + margin, 9) * round(box[index, 3] - box[index, 1] + margin, 9)
+
+
+@njit(inline="always")
 def _overlap(box: ndarray, d: int, others: ndarray, g: int, is_region: bool, margin: float) -> float:
     """IoU, or for an ignored region the share of the box inside it. `margin` is 1 where last pixels count."""
     width = min(box[d, 2], others[g, 2]) - max(box[d, 0], others[g, 0]) + margin
     height = min(box[d, 3], others[g, 3]) - max(box[d, 1], others[g, 1]) + margin
     if min(width, height) <= 0:
         return 0.0
-    area = (box[d, 2] - box[d, 0] + margin) * (box[d, 3] - box[d, 1] + margin)
-    other = (others[g, 2] - others[g, 0] + margin) * (others[g, 3] - others[g, 1] + margin)
+    area, other = _area(box, d, margin), _area(others, g, margin)
     return width * height / (area if is_region else area + other - width * height)
 
 
@@ -41,7 +46,7 @@ def _coco(
             if overlap >= thresholds[0]:
                 near[count], overlaps[count] = g, overlap
                 count += 1
-        area = (boxes[d, 2] - boxes[d, 0]) * (boxes[d, 3] - boxes[d, 1])
+        area = _area(boxes, d, 0.0)
         for s in range(len(sizes)):
             for t in range(len(thresholds)):
                 best, best_rank = -1, (False, 0.0)  # any object that counts beats any that is ignored

@@ -31,7 +31,7 @@ class Truth(NamedTuple):
             for box in scene.boxes
         ]
         table = np.array(rows, np.float64).reshape(-1, 9)
-        areas = np.where(table[:, 6] > 0, table[:, 6], (table[:, 4:6] - table[:, 2:4]).prod(1))
+        areas = np.where(table[:, 6] > 0, table[:, 6], (table[:, 4:6] - table[:, 2:4]).round(9).prod(1))
         return cls(
             table[:, 0].astype(np.int64),
             table[:, 1].astype(np.int64),

@@ -83,6 +83,11 @@ def test_names_that_differ_in_case_are_one_class(tmp_path):
     assert "'Car'" in conversion.notes[0]
 
 
+def test_accents_as_macos_stores_them(tmp_path):
+    objects = [(name, 1, 1, 5, 5) for name in ("caf\u00e9", "cafe\u0301")]
+    assert read_voc(write_voc(tmp_path, {"a": xml(*objects)})).classes == ["caf\u00e9"]
+
+
 def test_without_lists_the_split_is_seeded(tmp_path):
     write_voc(tmp_path, {f"{number}": LABELS["a"] for number in range(10)})
     splits = contents(read_voc(tmp_path))
@@ -117,7 +122,7 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys, labels, lis
     [
         (("car", "1,5", 2, 3, 4), "'1,5' is not"),
         (("car", "nan", 2, 3, 4), "'nan' is not"),
-        (("", 1, 2, 3, 4), "no <name>"),
+        (("", 1, 2, 3, 4), "no name"),
     ],
 )
 def test_a_bad_object_is_named_by_line_and_costs_nothing_else(tmp_path, capsys, bad, cause):

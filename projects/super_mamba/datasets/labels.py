@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -52,6 +53,13 @@ def clipped(corners: Corners, width: float, height: float) -> Corners | None:
     """The part of a box inside the image, or None if that has no area."""
     left, top, right, bottom = max(corners[0], 0), max(corners[1], 0), min(corners[2], width), min(corners[3], height)
     return (left, top, right, bottom) if left < right and top < bottom else None
+
+
+def class_name(text: Any) -> str:
+    """The same whether a file has spaces around it, or accents as macOS stores them."""
+    if text is None or not str(text).strip():
+        raise ValueError("a class has no name")
+    return unicodedata.normalize("NFC", str(text).strip())
 
 
 def polygon_box(polygon: list[float], name: str | None, difficult: int = 0) -> Box:
@@ -147,12 +155,13 @@ def _parse(coco: dict, path: Path, drop: Callable[[str], None] | None) -> Split:
     # HIT-UAV's own files say "annotation" and "filename", and a test split may have no annotations at all.
     images, categories = coco["images"], coco["categories"]
     annotations = coco.get("annotations") or coco.get("annotation") or []
+    categories = [dict(category, name=class_name(category["name"])) for category in categories]
     _refuse_repeats(images, "id", "image id")
     _refuse_repeats(categories, "id", "category id")
     _refuse_repeats(categories, "name", "category name")
     if not drop:  # a converter numbers the annotations anew
         _refuse_repeats(annotations, "id", "annotation id")
-    names = {str(category["id"]): str(category["name"]) for category in categories}
+    names = {str(category["id"]): category["name"] for category in categories}
     scenes = {str(image["id"]): _scene(image, path.parent) for image in images}
     for number, annotation in enumerate(annotations, 1):
         try:
@@ -165,5 +174,5 @@ def _parse(coco: dict, path: Path, drop: Callable[[str], None] | None) -> Split:
             if not drop:
                 raise ValueError(f"annotation {number}: {error}") from error
             drop(f"{path}, annotation {number}: {error}")
-    ids = {str(category["name"]): category["id"] for category in categories}
+    ids = {category["name"]: category["id"] for category in categories}
     return Split(path, list(scenes.values()), ids, coco["info"] if isinstance(coco.get("info"), dict) else {})

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from ..datasets.labels import Scene, Split, parse_bbox, read_json
+from ..datasets.labels import Scene, Split, class_name, parse_bbox, read_json
 from ..errors import InputError
 from ..files import replacing
 
@@ -120,7 +120,7 @@ def read_detections(path: Path, split: Split) -> tuple[Detections, list[str]]:
         try:
             image, corners, score = find_image(record), parse_bbox(record["bbox"]), float(record["score"])
             named = "category_name" in record
-            category = str(record["category_name" if named else "category_id"])
+            category = class_name(record["category_name"]) if named else str(record["category_id"])
             if not math.isfinite(score):
                 raise ValueError(f"the score is {score}")
         except KeyError as error:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ...console import tracked
 from ...errors import InputError
-from ..labels import Box, Scene, polygon_box
+from ..labels import Box, Scene, class_name, polygon_box
 from .conversion import Conversion
 from .sources import child, empty_scene, files_in, images_in, lines_of, numbers
 
@@ -19,7 +19,7 @@ CLASSES = {"1.0": _V1, "1.5": [*_V1, "container-crane"], "2.0": [*_V1, "containe
 def _box(words: list[str]) -> Box:
     if len(words) not in (9, 10):
         raise ValueError(f"the row has {len(words)} columns, not eight coordinates, a class and perhaps a flag")
-    return polygon_box(numbers(words[:8]), words[8], int(numbers(words[9:])[0]) if words[9:] else 0)
+    return polygon_box(numbers(words[:8]), class_name(words[8]), int(numbers(words[9:])[0]) if words[9:] else 0)
 
 
 def add_dota_boxes(conversion: Conversion, scene: Scene, label_file: Path) -> Scene:

@@ -8,7 +8,7 @@ from defusedxml.ElementTree import XMLParser
 
 from ...console import tracked
 from ...errors import InputError
-from ..labels import Box, Scene
+from ..labels import Box, Scene, class_name
 from .conversion import Conversion
 from .sources import child, empty_scene, files_in, images_in, listed_stems, numbers, require_size
 
@@ -28,8 +28,7 @@ def _parsed(path: Path) -> Element:
 
 
 def _box(item: Element) -> Box:
-    if not (name := item.findtext("name", "").strip()):
-        raise ValueError("the object has no <name>")
+    name = class_name(item.findtext("name"))
     x1, y1, x2, y2 = numbers(item.findtext(f"bndbox/{side}", "") for side in ("xmin", "ymin", "xmax", "ymax"))
     difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
     # A box may be drawn from any corner.
@@ -61,7 +60,9 @@ def _split_stems(source: Path, labels: dict[str, Path]) -> dict[str, dict[str, s
     lists = {"val": child(folder, "val.txt", "valid.txt", "validation.txt"), "test": child(folder, "test.txt")}
     splits = {split: listed_stems(file) for split, file in lists.items() if file}
     if train:
-        return {"train": listed_stems(train), **splits}
+        if not (stems := listed_stems(train)):
+            raise InputError(f"{train} lists no images.")
+        return {"train": stems, **splits}
     trainval = child(folder, "trainval.txt")
     rest = listed_stems(trainval) if trainval else {stem: str(path) for stem, path in labels.items()}
     return {"train": {stem: rest[stem] for stem in rest if all(stem not in x for x in splits.values())}, **splits}

@@ -8,7 +8,7 @@ import yaml
 from ...console import tracked
 from ...errors import InputError
 from ..images import is_image
-from ..labels import Box, Scene, polygon_box
+from ..labels import Box, Scene, class_name, polygon_box
 from .conversion import Conversion
 from .sources import child, empty_scene, files_in, lines_of, numbers, read_text
 
@@ -32,6 +32,8 @@ def _settings(source: Path) -> tuple[Path, dict]:
         raise InputError(f"{file} cannot be read as YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict) or not isinstance(settings.get("names"), list | dict):
         raise InputError(f"{file} has no `names`, the list of classes.")
+    if not any(settings.get(split) for split in ("train", "val", "valid", "test")):
+        raise InputError(f"{file} has no `train`, the folder or list of training images.")
     return file, settings
 
 
@@ -85,7 +87,12 @@ def read_yolo(source: Path) -> Conversion:
     """As in YOLO's own tools, an image with no label file is background."""
     file, settings = _settings(source)
     listed = settings["names"]
-    names = {str(key): str(name) for key, name in (listed.items() if isinstance(listed, dict) else enumerate(listed))}
+    try:
+        names = {
+            str(key): class_name(x) for key, x in (listed.items() if isinstance(listed, dict) else enumerate(listed))
+        }
+    except ValueError as error:
+        raise InputError(f"{file}: {error}.") from error
     root = _located(str(settings.get("path", "")), file.parent) or file.parent
     conversion, unlabelled = Conversion(), []
     labels: dict[Path, dict[str, Path]] = {}

@@ -146,6 +146,8 @@ def test_info(trained, capsys):
         ("train super-mamba_s --work-dir {run} --resume", "holds another model"),
         ("train super-mamba_n --data {renamed} --work-dir {new}", "The classes differ"),
         ("train super-mamba_n --data {data} --work-dir {new} --cfg-options model.neck.fme=0", "fme"),
+        ("train super-mamba_n --data {data} --work-dir {new} --cfg-options optim_wrapper.optimizer.type=Adm", "Adm"),
+        ("train super-mamba_n --data {data} --work-dir {new} --cfg-options train_dataloader.batch_size=0", "batch"),
         ("test super-mamba_n {run}/best.pth --data {renamed}", "The classes differ"),
         ("test super-mamba_n {run}/best.pth --data {data} --split test", "test.json does not exist"),
         ("test super-mamba_s {run}/best.pth --data {data} --work-dir {new}", "holds another model"),

@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine import Config
 from mmengine.device import get_device
 
 from ..console import console, tracked
-from ..datasets.labels import Split
+from ..datasets.labels import Split, read_split
 from ..datasets.preprocessing import MAX_WHOLE_PIXELS
 from ..datasets.profile import (
     DataProfile,
@@ -115,16 +116,20 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
     object_sides(val_split)
     _fit_scoring(config, "val", val_split, profile, train_split.path)
     _name_empty_boxes(train_split)
-    has_test = train_split.path.with_name("test.json").is_file()
-    _name_shared_images(train_split, [val_split, config_split(config, "test")] if has_test else [val_split])
+    test_file = train_split.path.with_name("test.json")
+    _name_shared_images(train_split, [val_split, read_split(test_file)] if test_file.is_file() else [val_split])
     fit_loader(config.train_dataloader, profile, train_split.path)
     if config.train_dataloader.num_workers == "auto":
         # On a CPU the network needs every core, and crops from the cache cost little.
         config.train_dataloader.num_workers = 0 if get_device() == "cpu" else min((os.cpu_count() or 1) // 2, 8)
 
     runner = _runner(config, profile, start_from)
-    with runner.cleanup:
-        runner.train()
+    try:
+        with runner.cleanup:
+            runner.train()
+    except torch.OutOfMemoryError as error:
+        size = config.train_dataloader.batch_size
+        raise InputError(f"The GPU ran out of memory. Lower train_dataloader.batch_size, which is {size}.") from error
     if resumed and start_from and runner.iter == start_from[1]["loop"]["iter"]:
         console.print("This run had already used its budget. Give a larger --epochs or --max-time to train on.")
     return runner.best_metrics

@@ -14,7 +14,7 @@ from ..datasets.preprocessing import Preprocessing
 from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..files import replacing
-from .config import nested_dicts
+from .config import building, nested_dicts
 
 FORMAT, FORMAT_VERSION = "super-mamba", 1
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -84,11 +84,8 @@ def _registered_names() -> set[str]:
 
 
 def build_model(model_config: dict, source: str | Path) -> BaseDetector:
-    try:
-        with DefaultScope.overwrite_default_scope("mmdet"):
-            return MODELS.build(ConfigDict(model_config)).to(memory_format=torch.channels_last)
-    except (AssertionError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{source} describes a model that cannot be built: {error}") from error
+    with building("a model", source), DefaultScope.overwrite_default_scope("mmdet"):
+        return MODELS.build(ConfigDict(model_config)).to(memory_format=torch.channels_last)
 
 
 def build_stored_model(checkpoint: dict, source: str | Path) -> BaseDetector:

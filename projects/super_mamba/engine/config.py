@@ -1,6 +1,7 @@
 """Finding a config, and fitting it to a dataset."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,17 @@ def load_config(source: str, overrides: dict[str, Any] | None = None) -> Config:
     if "model" not in config:
         raise InputError(f"{source} is not a whole config: it has no `model`.")
     return config
+
+
+@contextmanager
+def building(part: str, source: str | Path) -> Iterator[None]:
+    """Report what MMEngine raises for a wrong type or argument as a mistake in the config."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AssertionError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{source} describes {part} that cannot be built: {error}") from error
 
 
 def nested_dicts(node: Any) -> Iterator[dict]:

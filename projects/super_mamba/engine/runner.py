@@ -10,6 +10,7 @@ from torch import nn
 
 from ..datasets.profile import DataProfile
 from .checkpoint import build_model, load_weights, new_checkpoint, write_checkpoint
+from .config import building
 
 
 class DetectionRunner(Runner):
@@ -30,6 +31,14 @@ class DetectionRunner(Runner):
 
     def build_model(self, model: Any) -> nn.Module:
         return build_model(model, self.cfg.filename)
+
+    def build_train_loop(self, loop: Any) -> Any:
+        with building("a training loop or loader", self.cfg.filename):
+            return super().build_train_loop(loop)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        with building("an optimiser", self.cfg.filename):
+            return super().build_optim_wrapper(optim_wrapper)
 
     def register_default_hooks(self, hooks: dict | None = None) -> None:
         for hook in filter(None, (hooks or {}).values()):

@@ -38,12 +38,13 @@ def convert(
         options |= dict(modality=modality or "ir")
     elif modality == "rgb+ir" and not infrared:
         raise InputError("Name the folder of the infrared partners with --infrared.")
-    misplaced = [
-        *(name for name in options if name not in accepted),
-        *["patch-size"] * bool(patches and format_name != "dota"),
-    ]
-    if misplaced or (infrared and "modality" in accepted):
-        raise InputError(f"The format {format_name} has no option --{next(iter(misplaced), 'infrared')}.")
+    misplaced = [name for name in options if name not in accepted]
+    if patches and format_name != "dota":
+        misplaced.append("patch-size")
+    if infrared and "modality" in accepted:
+        misplaced.append("infrared")
+    if misplaced:
+        raise InputError(f"The format {format_name} has no option --{misplaced[0]}.")
     if format_name == "coco" and out.resolve() in {file.parent.resolve() for file in label_files(source).values()}:
         raise InputError(f"Writing to {out} could replace the source's own label files. Choose another folder.")
 

@@ -64,6 +64,12 @@ def test_a_diverging_run_stops_with_its_cause(scenes, tmp_path, capsys):
     assert "has not been finite since step" in error_of(status, capsys)
 
 
+def test_a_run_that_ends_diverged_is_no_success(scenes, tmp_path, capsys):
+    status = quick_train(scenes, tmp_path, "optim_wrapper.optimizer.lr=1e30", "--epochs", 1)
+    assert "weights are not finite at step 8" in error_of(status, capsys)
+    assert not list(tmp_path.glob("*.pth"))
+
+
 def test_the_scans_parameters_do_not_decay_and_a_bad_step_is_skipped():
     layer = SS2D(16)
     wrapper = build_optim_wrapper(layer, load_config("super-mamba_n").optim_wrapper)

@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 from torch import nn
 
 from ..datasets.profile import DataProfile
+from ..errors import InputError
 from .checkpoint import build_model, load_weights, new_checkpoint, write_checkpoint
 from .config import building
 
@@ -57,8 +58,12 @@ class DetectionRunner(Runner):
             checkpoint.update(loop=loop.state_dict(), optimizer=self.optim_wrapper.state_dict())
         else:
             checkpoint.pop("ema_state_dict", None)
-        if all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values()):  # keep the last good weights
-            write_checkpoint(checkpoint, Path(self.work_dir) / name)
+        if not all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values()):
+            raise InputError(
+                f"The weights are not finite at step {loop.iter}, so {name} is left as it was. "
+                "Lower optim_wrapper.optimizer.lr with --cfg-options."
+            )
+        write_checkpoint(checkpoint, Path(self.work_dir) / name)
 
     def load_or_resume(self) -> None:
         if self.start_from is None:

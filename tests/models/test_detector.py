@@ -3,49 +3,16 @@
 import pytest
 import torch
 from mmdet.registry import MODELS
-from mmdet.structures import DetDataSample
 from mmengine import ConfigDict
-from mmengine.structures import InstanceData
 from mmyolo.models.dense_heads import YOLOv8Head
 
+from detectors import assert_all_parameters_learn, batch, detector, losses
 from scan_cases import on_backends
 from super_mamba.apis.cost import count_flops, count_parameters
-from super_mamba.engine.checkpoint import build_model
 from super_mamba.engine.config import load_config
 
 
-def detector(name="super-mamba_n", **changes):
-    torch.manual_seed(0)
-    model = build_model(load_config(name, {f"model.{key}": value for key, value in changes.items()}).model, name)
-    model.bbox_head.head_module.init_weights()
-    return model
-
-
-def batch(*boxes_by_image, bands=3, size=(70, 90), ignored=()):
-    def instances(boxes):
-        return InstanceData(
-            bboxes=torch.tensor(boxes).view(-1, 4).float(), labels=torch.ones(len(boxes), dtype=torch.long)
-        )
-
-    meta = dict(img_shape=size, ori_shape=size, scale_factor=(1.0, 1.0))
-    samples = [
-        DetDataSample(gt_instances=instances(boxes), ignored_instances=instances(ignored), metainfo=meta)
-        for boxes in boxes_by_image
-    ]
-    generator = torch.Generator().manual_seed(0)
-    return dict(inputs=[torch.randint(256, (bands, *size), generator=generator) for _ in samples], data_samples=samples)
-
-
-def losses(model, data):
-    return model(**model.data_preprocessor(data, True), mode="loss")
-
-
-def assert_all_parameters_learn(model, data):
-    model.parse_losses(losses(model, data))[0].backward()
-    assert [name for name, x in model.named_parameters() if x.grad is None or not x.grad.isfinite().all()] == []
-
-
-@pytest.mark.parametrize("name", ["super-mamba_n", "super-mamba_n_p2"])
+@pytest.mark.parametrize("name", ["super-mamba_n", "super-mamba_n_p2", "super-mamba_n_pgi", "vim_t", "soar_t"])
 @pytest.mark.parametrize("boxes", [[[10, 10, 13, 13], [30, 20, 80, 60]], []])
 def test_every_parameter_gets_a_gradient(name, boxes):
     assert_all_parameters_learn(detector(name), batch(boxes, []))

@@ -1,16 +1,33 @@
 """Importing this registers every part in MMDetection's registries."""
 
+from .backbones.gelan import GELAN
+from .backbones.soar import SOARBackbone
 from .backbones.super_mamba import SuperMamba
+from .backbones.vim import VimEncoder, VimPyramid
+from .classifier import CropClassifier
+from .detectors.pgi import PGIDetector, ReversibleBranch, TopDownBranch
 from .heads.assigner import SmallObjectAssigner
 from .heads.yolov8 import SmallObjectHead, SmallObjectHeadModule
+from .heads.yolov9 import YOLOv9HeadModule
 from .necks.fem_bifpn import FEMBiFPN
+from .necks.gelan_pan import GELANPAN
 from .preprocessor import StackedBatchPreprocessor
 
 __all__ = [
+    "GELAN",
+    "GELANPAN",
+    "CropClassifier",
     "FEMBiFPN",
+    "PGIDetector",
+    "ReversibleBranch",
+    "SOARBackbone",
     "SmallObjectAssigner",
     "SmallObjectHead",
     "SmallObjectHeadModule",
     "StackedBatchPreprocessor",
     "SuperMamba",
+    "TopDownBranch",
+    "VimEncoder",
+    "VimPyramid",
+    "YOLOv9HeadModule",
 ]

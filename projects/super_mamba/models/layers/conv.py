@@ -17,12 +17,13 @@ class ConvNorm(nn.Sequential):
         kernel: int | tuple[int, int] = 1,
         stride: int = 1,
         dilation: int = 1,
+        groups: int = 1,
         activation: type[nn.ReLU | nn.SiLU] | None = None,
     ) -> None:
         super().__init__()
         height, width = (kernel, kernel) if isinstance(kernel, int) else kernel
         padding = (height // 2 * dilation, width // 2 * dilation)
-        self.conv = nn.Conv2d(in_channels, out_channels, kernel, stride, padding, dilation, bias=False)
+        self.conv = nn.Conv2d(in_channels, out_channels, kernel, stride, padding, dilation, groups, bias=False)
         self.norm = batch_norm(out_channels)
         if activation:
             self.activation = activation()

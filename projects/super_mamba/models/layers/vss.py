@@ -1,13 +1,12 @@
 """The visual state space block and its SS2D. Both take channels-last maps, [batch, height, width, channels]."""
 
-import math
-
 import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...ops import cross_scan
+from .scan import ScanLayer
 
 DIRECTIONS = 4
 
@@ -22,31 +21,21 @@ class NormLinear(nn.Linear):
 
 
 @MODELS.register_module()
-class SS2D(nn.Module):
+class SS2D(ScanLayer):
     """VMamba's 2-D selective scan: four directions, each with its own step, B, C, A and D. It normalises its input."""
 
     def __init__(self, channels: int, state_size: int = 1, expansion: float = 1.0) -> None:
-        super().__init__()
-        inner, rank = int(channels * expansion), math.ceil(channels / 16)
-        self.control_sizes = [rank, state_size, state_size]
+        inner = int(channels * expansion)
+        super().__init__(DIRECTIONS, channels, inner, state_size)
         self.in_proj = NormLinear(channels, inner)
         self.conv = nn.Conv2d(inner, inner, 3, padding=1, groups=inner, bias=False)
         self.control_proj = nn.Linear(inner, DIRECTIONS * sum(self.control_sizes), bias=False)
-        self.delta_weight = nn.Parameter(torch.empty(DIRECTIONS, rank, inner).uniform_(-(rank**-0.5), rank**-0.5))
-        first_steps = torch.empty(DIRECTIONS, inner).uniform_(math.log(1e-3), math.log(0.1)).exp()
-        self.delta_bias = nn.Parameter(first_steps.expm1().log())  # softplus, inverted
-        self.A_log = nn.Parameter(torch.arange(1.0, state_size + 1).log().repeat(DIRECTIONS, inner, 1))
-        self.D = nn.Parameter(torch.ones(DIRECTIONS, inner))
         self.out_proj = NormLinear(inner, channels)
-
-    def no_weight_decay(self) -> list[nn.Parameter]:
-        return [self.delta_bias, self.A_log, self.D]
 
     def forward(self, x: Tensor) -> Tensor:
         u = F.silu(self.conv(self.in_proj(x).permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
         # The projection is the same at every pixel, so it needs no reordering for any direction.
-        delta, B, C = self.control_proj(u).unflatten(3, (DIRECTIONS, -1)).split(self.control_sizes, 4)
-        y = cross_scan(u, delta, -self.A_log.float().exp(), B, C, self.D, self.delta_bias, self.delta_weight)
+        y = cross_scan(u, *self.scan_arguments(self.control_proj(u).unflatten(3, (DIRECTIONS, -1))))
         return self.out_proj(y)  # under float16, y is float32, and may fit float16 only once it is normalised
 
 

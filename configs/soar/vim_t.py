@@ -1,0 +1,1 @@
+_base_ = ["../_base_/runtime.py", "../_base_/crops.py", "../_base_/schedule.py", "../_base_/models/vim_t.py"]

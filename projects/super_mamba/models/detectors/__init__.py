@@ -1,0 +1,1 @@
+"""Whole networks, where MMDetection has none that fits."""

@@ -11,9 +11,9 @@ from super_mamba.engine.config import fit_loader, fit_model, load_config, shippe
 @pytest.mark.parametrize("name", shipped_configs())
 def test_each_config_takes_a_training_step_and_reloads(name, scenes):
     config = load_config(name, {"train_dataloader.batch_size": 2, "train_dataloader.num_workers": 0})
-    config.train_dataloader.dataset.pipeline[2].update(size=64, object_share=1)
+    next(step for step in config.train_dataloader.dataset.pipeline if "size" in step).update(size=64)
     split = load_split(scenes, "train")
-    profile = profile_split(split, config.longest_side)
+    profile = profile_split(split, config.get("longest_side"))
     fit_model(config, profile)
     fit_loader(config.train_dataloader, profile, split.path)
     model = build_model(config.model, name)

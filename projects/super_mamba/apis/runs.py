@@ -23,7 +23,7 @@ from ..datasets.profile import (
     shared_images,
 )
 from ..engine.checkpoint import read_checkpoint, stored_profile
-from ..engine.config import fit_loader, fit_model
+from ..engine.config import fit_loader, fit_model, is_classifier
 from ..engine.memory import keep_freed_memory
 from ..engine.runner import DetectionRunner
 from ..errors import InputError
@@ -31,6 +31,7 @@ from ..evaluation.tables import Detections, to_records
 from ..files import relative_names, write_json
 from ..ops import scan_backend
 from ..visualization.boxes import draw_marks, mistake_marks, picture_paths, save_picture
+from ..visualization.plots import plot_report
 from .evaluate import write_report
 
 
@@ -45,7 +46,10 @@ def _fit_scoring(config: Config, stage: str, split: Split, profile: DataProfile,
     require_known_classes(split, profile.classes, source)
     require_bands(split, check_images(split, MAX_WHOLE_PIXELS), profile.preprocessing)
     fit_loader(config[f"{stage}_dataloader"], profile, split.path)
-    config[f"{stage}_evaluator"].ann_file = str(split.path)
+    if is_classifier(config):
+        object_sides(split)
+    else:
+        config[f"{stage}_evaluator"].ann_file = str(split.path)
 
 
 def _name_shared_images(train: Split, others: list[Split]) -> None:
@@ -110,6 +114,8 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
     profile = profile_split(train_split, config.get("longest_side"))
     if start_from:
         stored, found = stored_profile(start_from[1]), profile.preprocessing
+        if is_classifier(start_from[1]["config"]) and not is_classifier(config):  # its encoder knows no classes
+            stored = replace(profile, preprocessing=stored.preprocessing)
         require_known_classes(train_split, stored.classes, start_from[0])
         require_bands(train_split, found.bands, stored.preprocessing)
         profile = stored if resumed else replace(stored, preprocessing=replace(found, bands=stored.preprocessing.bands))
@@ -146,6 +152,12 @@ def test(config: Config, source: str, split_name: str = "val", show_dir: Path | 
     """Score the checkpoint `source` on a split of `config.data_root`, into `config.work_dir`."""
     checkpoint, split = read_checkpoint(source), config_split(config, split_name)
     profile, files = stored_profile(checkpoint), [scene.path for scene in split.scenes]
+    if is_classifier(checkpoint["config"]) != is_classifier(config):
+        raise InputError(f"Of {source} and {config.filename}, one is a classifier and the other a detector.")
+    if is_classifier(config):
+        config.test_evaluator.pop("score_thr", None)
+        if show_dir or config.test_evaluator != dict(type="ClassMetric"):
+            raise InputError(f"{source} is a classifier. --metric, --max-dets and --show-dir are for detectors.")
     _fit_scoring(config, "test", split, profile, source)
     pictures = picture_paths(files, show_dir) if show_dir else []
     config.update(resume=False, custom_hooks=[])
@@ -153,6 +165,10 @@ def test(config: Config, source: str, split_name: str = "val", show_dir: Path | 
     with runner.cleanup:
         runner.test()
     metric, folder = runner.test_evaluator.metrics[0], Path(config.work_dir)
+    if is_classifier(config):
+        write_json(folder / "metrics.json", metric.report.metrics)
+        plot_report(metric.report, folder / "curves")
+        return metric.report.metrics
     found, names = metric.detections, [name.as_posix() for name in relative_names(files)]
     write_json(folder / "predictions.json", to_records(found, names, profile.classes, profile.category_ids))
     write_report(metric.report, found, split, metric.protocol, folder)

@@ -32,12 +32,15 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     def row(title: str, *keys: str) -> list[str]:
         return [title, *("n/a" if metrics[key] is None else f"{metrics[key]:.3f}" for key in keys)]
 
-    kinds = {"AP50": "AP50", "AP75": "AP75", "AP": "AP50-95"} if "mAP" in metrics else {"AP50": "AP50"}
-    classes = [key.removeprefix("AP50/") for key in metrics if key.startswith("AP50/")]
+    titles = dict(AP50="AP50", AP75="AP75", AP="AP50-95", precision="Precision", recall="Recall", f1="F1", iou="IoU")
+    by_class = [key.split("/", 1) for key in metrics if "/" in key]
+    kinds = {kind: title for kind, title in titles.items() if kind in dict(by_class)}
+    classes = dict.fromkeys(name for _, name in by_class)
     rows = [row(name, *(f"{kind}/{name}" for kind in kinds)) for name in classes]
     rows += [row(f"size: {size}", *(f"m{kind}_{size}" for kind in kinds)) for size in SIZES if f"mAP_{size}" in metrics]
     print_table(["", *kinds.values()], rows)
-    for prefix, title in (("", "At the threshold"), ("best_", "At the best threshold,")):
+    thresholds = {"": "At the threshold", "best_": "At the best threshold,"} if "score_thr" in metrics else {}
+    for prefix, title in thresholds.items():
         values = (f"{name} {metrics[prefix + name.lower()]:.3f}" for name in ("precision", "recall", "F1"))
         console.print(f"{title} {metrics[f'{prefix}score_thr']:g}: {'  '.join(values)}")
     for line in [headline(metrics), *metrics["notes"]]:

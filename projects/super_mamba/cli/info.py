@@ -24,13 +24,15 @@ def run(args: argparse.Namespace) -> None:
     from ..console import console
     from ..engine.checkpoint import build_model, build_stored_model, read_checkpoint, stored_profile
     from ..engine.config import bands_key, shipped_configs
+    from ..models.detectors.pgi import without_training_parts
     from ..ops import scan_backend
 
     backend = scan_backend(get_device())
     if args.model.endswith(".py") or args.model in shipped_configs():
         settings = config_from(args.model, args.cfg_options).model
         model, bands = build_model(settings, args.model), settings.backbone[bands_key(settings.backbone)]
-        facts = {"Classes": f"{model.bbox_head.num_classes}, until --data sets them", "Input": f"{bands} bands"}
+        classes = getattr(model, "bbox_head", model).num_classes
+        facts = {"Classes": f"{classes}, until --data sets them", "Input": f"{bands} bands"}
     else:
         checkpoint = read_checkpoint(args.model)
         profile, meta = stored_profile(checkpoint), checkpoint["meta"]
@@ -40,9 +42,11 @@ def run(args: argparse.Namespace) -> None:
             "Input": str(profile.preprocessing),
             "Trained for": f"{meta['iter']:,} steps, {meta['minutes']:.1f} minutes",
         }
+    in_training, model = count_parameters(model), without_training_parts(model)
     flops, scan_flops = count_flops(model, bands, args.size, args.size)
+    in_use = count_parameters(model)
     facts |= {
-        "Parameters": f"{count_parameters(model):,}",
+        "Parameters": f"{in_use:,}" + f", and {in_training:,} in training" * (in_training > in_use),
         "GFLOPs": f"{flops / 1e9:.2f} at {args.size}x{args.size} (2 x multiply-adds), {scan_flops / 1e9:.2f} in scans",
         "Scan backend": f"{backend} on {get_device()}",
     }

@@ -1,4 +1,4 @@
-"""Train a detector, and leave best.pth and last.pth in the work folder."""
+"""Train a model, and leave best.pth and last.pth in the work folder."""
 
 import argparse
 from pathlib import Path

@@ -1,6 +1,8 @@
 """The checkpoint format: plain data that PyTorch's safe loader accepts. docs/training.md lists its keys."""
 
+import copy
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from ..datasets.preprocessing import Preprocessing
 from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..files import replacing
+from ..models import VimEncoder
+from ..models.detectors.pgi import without_training_parts
 from .config import building, nested_dicts
 
 FORMAT, FORMAT_VERSION = "super-mamba", 1
@@ -67,14 +71,31 @@ def read_checkpoint(source: str | Path) -> dict:
 
 
 def load_weights(model: nn.Module, weights: dict, source: str | Path) -> None:
+    """Every tensor must fit, apart from the training-only ones that layers do without."""
     expected, found = ({name: tuple(x.shape) for name, x in each.items()} for each in (model.state_dict(), weights))
-    if misfits := sorted(name for name in expected | found if expected.get(name) != found.get(name)):
+    misfits = [name for name in found if expected.get(name, found[name]) != found[name]]
+    if misfits := sorted(misfits or chain(*model.load_state_dict(weights, strict=False))):
         name = misfits[0]
         raise InputError(
             f"{source} holds another model than the config describes: {len(misfits)} tensors differ. {name} is "
             f"{found.get(name, 'absent')} in the checkpoint and {expected.get(name, 'absent')} in the config."
         )
-    model.load_state_dict(weights)
+
+
+def load_encoder(detector: Any, classifier_weights: dict, source: str | Path) -> None:
+    if not isinstance(getattr(detector.backbone, "encoder", None), VimEncoder):
+        raise InputError(f"{source} holds a classifier, whose encoder can start only a backbone like vim_t's.")
+    weights = {k.removeprefix("backbone."): x for k, x in classifier_weights.items() if k.startswith("backbone.")}
+    load_weights(detector.backbone.encoder, weights, source)
+
+
+def drop_training_parts(checkpoint: dict, model: nn.Module) -> None:
+    """Leave in a checkpoint of `model` only what prediction needs."""
+    model = copy.deepcopy(model)
+    model.load_state_dict(checkpoint["state_dict"])
+    checkpoint["state_dict"] = dict(without_training_parts(model).state_dict())
+    checkpoint["config"]["model"].pop("auxiliary", None)
+    checkpoint.pop("ema_state_dict", None)
 
 
 def _registered_names() -> set[str]:

@@ -57,9 +57,14 @@ def bands_key(backbone: dict) -> str:
     return "input_channels" if "input_channels" in backbone else "in_channels"  # MMYOLO's name, and MMDetection's
 
 
+def is_classifier(config: dict) -> bool:
+    return config["model"].get("type") == "CropClassifier"
+
+
 def fit_model(config: Config, profile: DataProfile) -> None:
-    config.model.backbone[bands_key(config.model.backbone)] = profile.preprocessing.bands
     for part in nested_dicts(config.model):
+        if "backbone" in part:
+            part["backbone"][bands_key(part["backbone"])] = profile.preprocessing.bands
         if "num_classes" in part:
             part["num_classes"] = len(profile.classes)
 

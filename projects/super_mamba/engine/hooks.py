@@ -17,14 +17,21 @@ from ..visualization.plots import plot_report, plot_runs
 
 @HOOKS.register_module()
 class BudgetScheduleHook(Hook):
-    """Warm up, hold, and over the budget's last `decay_share` fall linearly to `final_share` of the rate."""
+    """Warm up, hold, and over the budget's last `decay_share` fall to `final_share` of the rate.
 
-    def __init__(self, warmup_steps: int = 100, decay_share: float = 2 / 3, final_share: float = 0.01) -> None:
+    The fall is linear, or with `cosine` half a cosine wave.
+    """
+
+    def __init__(
+        self, warmup_steps: int = 100, decay_share: float = 2 / 3, final_share: float = 0.01, cosine: bool = False
+    ) -> None:
         self.warmup_steps, self.decay_share, self.final_share = warmup_steps, decay_share, final_share
+        self.cosine = cosine
 
     def share_of_rate(self, step: int, spent: float) -> float:
         warmth = max((step + 1) / max(self.warmup_steps, 1), 10 * spent)  # a short run warms up in its first tenth
-        return min(warmth, 1.0, max((1 - spent) / self.decay_share, self.final_share))
+        left = min((1 - spent) / self.decay_share, 1.0)
+        return min(warmth, max(math.sin(left * math.pi / 2) ** 2 if self.cosine else left, self.final_share))
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         share = self.share_of_rate(runner.iter, runner.train_loop.progress)
@@ -77,7 +84,7 @@ class ProgressHook(Hook):
 
 @HOOKS.register_module()
 class BestAndLastHook(Hook):
-    """Keeps best.pth, the averaged weights with the highest mAP on val, and last.pth, to resume from."""
+    """Keeps best.pth, the averaged weights with the highest score on val, and last.pth, to resume from."""
 
     priority = "VERY_LOW"
 
@@ -94,7 +101,7 @@ class BestAndLastHook(Hook):
             self._save_last(runner)
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
-        key = "mAP" if "mAP" in metrics else "mAP50"  # DOTA's protocol has only the second
+        key = next(key for key in ("mAP", "mAP50", "f1") if key in metrics)  # COCO's, DOTA's or a classifier's
         if metrics[key] >= runner.best_metrics.get(key, -math.inf):
             runner.best_metrics = metrics
             runner.save("best.pth", resumable=False)

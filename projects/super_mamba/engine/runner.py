@@ -10,8 +10,8 @@ from torch import nn
 
 from ..datasets.profile import DataProfile
 from ..errors import InputError
-from .checkpoint import build_model, load_weights, new_checkpoint, write_checkpoint
-from .config import building
+from .checkpoint import build_model, drop_training_parts, load_encoder, load_weights, new_checkpoint, write_checkpoint
+from .config import building, is_classifier
 
 
 class DetectionRunner(Runner):
@@ -57,7 +57,7 @@ class DetectionRunner(Runner):
         if resumable:
             checkpoint.update(loop=loop.state_dict(), optimizer=self.optim_wrapper.state_dict())
         else:
-            checkpoint.pop("ema_state_dict", None)
+            drop_training_parts(checkpoint, self.model)
         if not all(tensor.isfinite().all() for tensor in checkpoint["state_dict"].values()):
             raise InputError(
                 f"The weights are not finite at step {loop.iter}, so {name} is left as it was. "
@@ -69,6 +69,9 @@ class DetectionRunner(Runner):
         if self.start_from is None:
             return
         source, checkpoint = self.start_from
+        if is_classifier(checkpoint["config"]) and not is_classifier(self.cfg) and not self._resume:
+            load_encoder(self.model, checkpoint["state_dict"], source)
+            return
         load_weights(self.model, checkpoint["state_dict"], source)  # first, for its clear error
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         if self._resume:

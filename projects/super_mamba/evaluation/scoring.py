@@ -30,6 +30,7 @@ class Report:
     metrics: dict[str, Any]  # None stands for n/a
     classes: Sequence[str]
     # A row for each class, NaN for one with no objects: "pr" over RECALLS; "precision", "recall" and "f1" over SCORES.
+    # A classifier has no curves, and no background.
     curves: dict[str, ndarray]
     confusion: ndarray  # [true, predicted], with background last
 
@@ -159,4 +160,6 @@ def score(
 
 def headline(metrics: dict[str, Any]) -> str:
     titles = {"mAP50": "mAP50", "mAP75": "mAP75", "mAP": "mAP50-95"}
-    return "  ".join(f"{title} {metrics[key]:.3f}" for key, title in titles.items() if key in metrics)
+    if "accuracy" in metrics:
+        titles = dict(precision="precision", recall="recall", f1="F1", accuracy="accuracy", iou="IoU", kappa="kappa")
+    return "  ".join(f"{title} {metrics[key]:.3f}" for key, title in titles.items() if metrics.get(key) is not None)

@@ -41,11 +41,9 @@ def _plot_curves(
         axes.grid(alpha=0.3)
 
 
-def _plot_confusion(report: Report, path: Path) -> None:
-    names, counts = [*report.classes, "background"], report.confusion
+def _plot_confusion(counts: np.ndarray, names: Sequence[str], title: str, path: Path) -> None:
     shares, side = counts / counts.sum(1, keepdims=True).clip(min=1), min(4 + 0.35 * len(names), 16)
     with figure(path, side, side) as drawing:
-        title = f"Scores from {report.metrics['score_thr']:g}; shaded by row"
         axes = drawing.add_subplot(xlabel="Predicted", ylabel="True", title=title)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         if len(names) <= 5 * MOST_NAMED_CLASSES:
@@ -57,8 +55,11 @@ def _plot_confusion(report: Report, path: Path) -> None:
 
 
 def plot_report(report: Report, folder: Path) -> None:
-    """pr.png, precision.png, recall.png, f1.png and confusion.png"""
+    """confusion.png, and for a detector pr.png, precision.png, recall.png and f1.png"""
     metrics = report.metrics
+    if not report.curves:
+        _plot_confusion(report.confusion, report.classes, "Shaded by row", folder / "confusion.png")
+        return
     names = [f"{name} {metrics[f'AP50/{name}'] or 0:.3f}" for name in report.classes]
     overall = f"mAP50 {metrics['mAP50']:.3f}"
     _plot_curves(folder / "pr.png", RECALLS, report.curves["pr"], names, overall, xlabel="Recall", ylabel="Precision")
@@ -66,7 +67,8 @@ def plot_report(report: Report, folder: Path) -> None:
         overall = f"mean {metrics[f'best_{name}']:.3f} at {metrics['best_score_thr']:g}"
         labels = dict(xlabel="Score threshold", ylabel=name.capitalize())
         _plot_curves(folder / f"{name}.png", SCORES, report.curves[name], report.classes, overall, **labels)
-    _plot_confusion(report, folder / "confusion.png")
+    title = f"Scores from {metrics['score_thr']:g}; shaded by row"
+    _plot_confusion(report.confusion, [*report.classes, "background"], title, folder / "confusion.png")
 
 
 def _history(work_dir: Path) -> list[dict[str, Any]]:
@@ -81,12 +83,12 @@ def _history(work_dir: Path) -> list[dict[str, Any]]:
 
 
 def plot_runs(work_dirs: Sequence[Path], path: Path, against: str = "step") -> None:
-    """Loss and mAP against "step" or "minutes", with a line for each run."""
+    """Loss and scores against "step" or "minutes", with a line for each run."""
     histories = [_history(work_dir) for work_dir in work_dirs]
+    classifier = any("accuracy" in record for record in histories[0])
+    titles = dict(accuracy="Accuracy", f1="F1") if classifier else dict(mAP50="mAP50", mAP="mAP50-95")
     with figure(path, 12, 4) as drawing:
-        for axes, key, title in zip(
-            drawing.subplots(1, 3), ("loss", "mAP50", "mAP"), ("Loss", "mAP50", "mAP50-95"), strict=True
-        ):
+        for axes, (key, title) in zip(drawing.subplots(1, 3), dict(loss="Loss", **titles).items(), strict=True):
             for history in histories:
                 points = np.array([(record[against], record[key]) for record in history if key in record]).reshape(
                     -1, 2

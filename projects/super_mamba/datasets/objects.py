@@ -1,0 +1,67 @@
+"""A detection dataset's objects as samples for a classifier."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmdet.registry import DATASETS, TRANSFORMS
+from mmengine.registry import FUNCTIONS
+from torchvision.transforms import v2
+
+from .dataset import LabelledImages
+from .preprocessing import MID_GREY, in_fours
+
+
+@DATASETS.register_module()
+class LabelledObjects(LabelledImages):
+    """A sample for each object that is not ignored."""
+
+    def load_data_list(self) -> list[dict]:
+        images = super().load_data_list()
+        records = [dict(image, instances=[x]) for image in images for x in image["instances"] if not x["ignore_flag"]]
+        labels = [record["instances"][0]["bbox_label"] for record in records]
+        self.class_counts = np.eye(len(self.class_weights), dtype=np.int32)[labels]
+        return records
+
+
+@TRANSFORMS.register_module()
+class CropObject(BaseTransform):
+    """A square around the sample's object, resized to `size`.
+
+    Its side is the object's longer side times a factor in the range `context`. It moves off the object's centre by up
+    to `shift` of the room that this leaves, and is mirrored in `flip` of cases.
+    """
+
+    def __init__(
+        self, size: int = 224, context: tuple[float, float] = (1.5, 1.5), shift: float = 0, flip: float = 0
+    ) -> None:
+        self.size, self.context, self.shift, self.flip = size, context, shift, flip
+
+    def transform(self, results: dict) -> dict:
+        (instance,) = results["instances"]
+        low, high = np.reshape(instance["bbox"], (2, 2)) * results["scale_factor"]
+        side = (high - low).max() * np.random.uniform(*self.context)
+        centre = (low + high + self.shift * np.random.uniform(-1, 1, 2) * (side - (high - low))) / 2
+        steps = side / self.size * np.array([-1 if np.random.random() < self.flip else 1, 1])
+        # From the crop's pixels to the image's. Boxes count from pixel edges, and OpenCV from pixel centres.
+        matrix = np.column_stack([np.diag(steps), centre - 0.5 - steps * (self.size - 1) / 2])
+        flags, grey = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (MID_GREY,) * 4
+        parts = [
+            cv2.warpAffine(x, matrix, (self.size,) * 2, flags=flags, borderValue=grey) for x in in_fours(results["img"])
+        ]
+        return results | dict(img=np.dstack(parts), label=instance["bbox_label"])
+
+
+@FUNCTIONS.register_module()
+def stack_objects(crops: Sequence[dict], mixup: float = 0, cutmix: float = 0) -> dict:
+    """A batch goes through mixup or CutMix, by even chance. Each setting is a beta distribution's alpha, or 0."""
+    images = torch.from_numpy(np.stack([crop["img"] for crop in crops])).permute(0, 3, 1, 2)
+    labels, classes = torch.tensor([crop["label"] for crop in crops]), len(crops[0]["class_weights"])
+    mixers = [kind(alpha=x, num_classes=classes) for kind, x in ((v2.MixUp, mixup), (v2.CutMix, cutmix)) if x]
+    if mixers:
+        with torch.random.fork_rng([]):  # the samples' own seeds decide, so a resumed run mixes alike
+            torch.default_generator.manual_seed(np.random.randint(2**31))
+            images, labels = v2.RandomChoice(mixers)(images.float(), labels)
+    return dict(inputs=images, data_samples=dict(labels=labels))

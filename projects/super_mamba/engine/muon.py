@@ -7,7 +7,7 @@ import torch
 from mmdet.registry import OPTIMIZERS
 from torch import Tensor
 
-from .optimization import has_fast_bfloat16
+from ..ops.precision import has_fast_bfloat16
 
 SMALLEST_SIDE = 16
 

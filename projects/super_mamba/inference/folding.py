@@ -8,6 +8,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from ..models.detectors.pgi import without_training_parts
 from ..models.layers.conv import ConvNorm
+from ..models.layers.rfaconv import RFAConv
 
 
 def folded(model: nn.Module) -> Any:
@@ -21,4 +22,8 @@ def folded(model: nn.Module) -> Any:
             block.conv, block.with_norm = fuse_conv_bn_eval(block.conv, block.norm), False
             delattr(block, block.norm_name)
             block.norm_name = None
+        elif isinstance(block, RFAConv):
+            block.fold_norm()
+        elif hasattr(block, "inplace"):
+            block.inplace = False  # a traced map is written once
     return model.requires_grad_(False)

@@ -1,26 +1,72 @@
-"""A detector as a function from pixels to boxes."""
+"""A detector as a function from pixels to boxes, by the fastest way that its device and layers allow."""
+
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
-from mmdet.models import BaseDetector
 from mmdet.structures import DetDataSample
+from mmyolo.models.dense_heads import YOLOv5Head
+
+from ..errors import InputError
+from ..models import SmallObjectHead
+from ..ops import scan_backend
+from ..ops.precision import PRECISIONS, has_fast_bfloat16
+from .boxes import Candidates, Selection
+from .cpu.instructions import Unsupported
+from .cpu.network import FusedNetwork
+from .dense import DenseDetector
+from .folding import folded
 
 
 class TorchNetwork:
-    """A snapshot of `model` for inference. `score_thr` replaces the model's own."""
+    """A folded snapshot of `model`. `score_thr` replaces the model's own. Boxes are decoded in float32.
 
-    def __init__(self, model: BaseDetector, score_thr: float | None = None, precision: str = "auto") -> None:
-        self.model = model.eval()
-        if score_thr is not None:
-            model.bbox_head.test_cfg["score_thr"] = score_thr
+    `precision` is "fp32", "bf16", or "auto" for bf16 where the device is fast at it.
+    """
 
-    @torch.no_grad()
+    def __init__(self, model: Any, score_thr: float | None = None, precision: str = "auto") -> None:
+        if precision not in ("auto", "fp32", "bf16"):
+            raise InputError(f"The precision is {precision!r}. Choose from auto, fp32, bf16.")
+        self.model, self.device = folded(model), next(model.parameters()).device
+        fast = has_fast_bfloat16(self.device.type)
+        self.precision = ("bf16" if fast else "fp32") if precision == "auto" else precision
+        head = self.model.bbox_head
+        head.test_cfg = head.test_cfg if score_thr is None else type(head.test_cfg)(head.test_cfg, score_thr=score_thr)
+        self._run: Any = self._run_dense if isinstance(head, YOLOv5Head) else self._run_any_head
+        self._fused = None
+        on_kernels = fast and self.precision == "bf16" and scan_backend(self.device.type) == "numba"
+        if on_kernels and isinstance(head, SmallObjectHead):
+            self._fused = FusedNetwork(self.model, Selection.of(head.test_cfg))
+
+    @property
+    def is_fused(self) -> bool:
+        return self._fused is not None
+
     def __call__(self, images: np.ndarray) -> list[np.ndarray]:
         """uint8 [batch, height, width, bands] to each image's float32 rows of corners, score and label, best first."""
-        shape = dict(img_shape=images.shape[1:3], ori_shape=images.shape[1:3], scale_factor=(1.0, 1.0))
-        batch = dict(
-            inputs=list(torch.from_numpy(images).permute(0, 3, 1, 2)),
-            data_samples=[DetDataSample(metainfo=shape) for _ in images],
-        )
-        found = (sample.pred_instances for sample in self.model.test_step(batch))
+        if self._fused:
+            with suppress(Unsupported):
+                return self._fused(images)
+            self._fused = None  # the model has a layer of the user's own
+        pixels = torch.from_numpy(np.require(images, requirements=["C", "W"])).to(self.device)
+        autocast = torch.autocast(self.device.type, PRECISIONS["bf16"], enabled=self.precision == "bf16")
+        with torch.no_grad(), autocast:
+            return self._run(pixels)
+
+    def _run_dense(self, pixels: torch.Tensor) -> list[np.ndarray]:
+        select, found = Selection.of(self.model.bbox_head.test_cfg), []
+        for corners, scores in zip(*DenseDetector(self.model)(pixels), strict=True):
+            passing = scores.amax(1) > select.score_thr
+            found.append(select(Candidates(*(x[passing].cpu().numpy() for x in (corners, scores))), *pixels.shape[1:3]))
+        return found
+
+    def _run_any_head(self, pixels: torch.Tensor) -> list[np.ndarray]:
+        shape = dict(img_shape=pixels.shape[1:3], ori_shape=pixels.shape[1:3], scale_factor=(1.0, 1.0))
+        samples = [DetDataSample(metainfo=shape) for _ in pixels]
+        batch = self.model.data_preprocessor(dict(inputs=list(pixels.permute(0, 3, 1, 2)), data_samples=samples))
+        outputs = self.model(batch["inputs"])
+        with torch.autocast(self.device.type, enabled=False):
+            outputs = ([level.float() for level in maps] for maps in outputs)
+            found = self.model.bbox_head.predict_by_feat(*outputs, batch_img_metas=[x.metainfo for x in samples])
         return [torch.column_stack([x.bboxes, x.scores, x.labels]).cpu().numpy() for x in found]

@@ -20,6 +20,7 @@ _MODULES = {
     "numba": "numba_scan",
     "triton": "triton_scan",
     "mamba_ssm": "mamba_ssm_scan",
+    "onnx": "onnx_scan",
 }
 _DEVICES = {"numba": "cpu", "triton": "cuda", "mamba_ssm": "cuda"}
 _OLDEST_TRITON = (3, 6)
@@ -69,6 +70,12 @@ def _resolve(name: str, device_type: str) -> str:
 def scan_backend(device_type: str) -> str:
     """The backend that scans on "cpu", "cuda", "mps"... One that is asked for and cannot run is an error."""
     return _resolve(os.environ.get(VARIABLE, "").strip().lower() or "auto", device_type)
+
+
+def has_cpu_kernels(x: torch.Tensor) -> bool:
+    """Whether layers may hand `x` to Numba. Compilers and exporters get standard operators, which they can see into."""
+    usable = x.is_cpu and x.dtype in (torch.float32, torch.bfloat16) and not torch.compiler.is_compiling()
+    return usable and scan_backend("cpu") == "numba"
 
 
 @contextmanager

@@ -38,5 +38,6 @@ def to_output(scan: Scan, y: Tensor, u: Tensor) -> Tensor:
     if scan.D is not None:
         y = y + scan.D * u
     if scan.ways != FORWARD:
-        y = _gather(y, _orders(scan).argsort(dim=1))
+        orders = _orders(scan)
+        y = _gather(y, torch.zeros_like(orders).scatter(1, orders, orders[:1].expand_as(orders)))  # the inverses
     return (y.sum(2, keepdim=True) if scan.ways == CROSS else y).to(scan.output_dtype)

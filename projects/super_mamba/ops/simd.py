@@ -2,6 +2,7 @@
 
 Numba's loop vectoriser needs long loops, and a network's rows are as short as 16 channels. An explicit vector type
 keeps values in registers instead. LLVM maps it onto whatever the CPU has: one AVX-512 register, two AVX2, four NEON.
+An array of uint16 holds bfloat16, which NumPy has no type for.
 """
 
 import operator
@@ -10,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from .polynomials import EXP2_MINUS_1, LOG1P, LOG2_E
 
@@ -21,6 +22,7 @@ LANES = 16
 Vector = Any  # what mypy calls the type below
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(ir.IntType(32), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 
 
 class _VectorType(types.Type):
@@ -31,7 +33,9 @@ _vector = _VectorType("float32x16")
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 # Without reference counting, a helper that takes arrays costs no atomic operations, which threads would fight over.
-helper = njit(_nrt=False, error_model="numpy", forceinline=True)
+# Unlike `njit`, this compiles a helper once for all constant arguments, and builds no wrapper for Python to call.
+helper = register_jitable(_nrt=False, error_model="numpy", forceinline=True)
+routine = register_jitable(_nrt=False, error_model="numpy")
 
 
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
@@ -64,13 +68,31 @@ def _address(context: Any, builder: Any, kinds: Any, args: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, kind, context.make_array(kind)(context, builder, args[0]), index)
 
 
+def _widened(builder: Any, stored: Any) -> Any:
+    if stored.type == _FLOATS:
+        return stored
+    return builder.bitcast(builder.shl(builder.zext(stored, _INTS), _INTS([16] * LANES)), _FLOATS)
+
+
+def _narrowed(builder: Any, value: Any, stored_type: Any) -> Any:
+    if stored_type == _FLOATS:
+        return value
+    rounded = builder.add(builder.bitcast(value, _INTS), _INTS([0x8000] * LANES))
+    return builder.trunc(builder.lshr(rounded, _INTS([16] * LANES)), _HALVES)
+
+
+def _stored_type(dtype: Any) -> Any:
+    return {types.float32: _FLOATS, types.uint16: _HALVES}[dtype]
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The 16 floats that start at `array[index]`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(
-            builder.bitcast(_address(context, builder, signature.args, args), _FLOATS.as_pointer()), align=4
+        address = _address(context, builder, signature.args, args)
+        return _widened(
+            builder, builder.load(builder.bitcast(address, _stored_type(array.dtype).as_pointer()), align=2)
         )
 
     return _vector(array, index), lower
@@ -81,10 +103,96 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write 16 floats from `array[index]` on."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature.args, args), _FLOATS.as_pointer())
-        builder.store(_as_vector(context, builder, args[2], value), address, align=4)
+        stored = _narrowed(builder, _as_vector(context, builder, args[2], value), _stored_type(array.dtype))
+        address = builder.bitcast(_address(context, builder, signature.args, args), stored.type.as_pointer())
+        builder.store(stored, address, align=2)
 
     return types.void(array, index, value), lower
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    limit = builder.insert_element(_INTS(ir.Undefined), builder.trunc(count, ir.IntType(32)), ir.IntType(32)(0))
+    return builder.icmp_signed("<", _INTS(list(range(LANES))), builder.shuffle_vector(limit, limit, _INTS([0] * LANES)))
+
+
+def call_llvm(builder: Any, name: str, result_type: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result_type, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
+def _masked_name(action: str, stored_type: Any) -> str:
+    return f"llvm.masked.{action}.v16{'f32' if stored_type == _FLOATS else 'i16'}.p0"
+
+
+@intrinsic
+def load_first(_: Any, address: Any, kind: Any, count: Any) -> Any:
+    """At most `count` values of the NumPy type `kind` from an address, and zeros after them."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = _stored_type(kind.dtype)
+        pointer, mask = builder.inttoptr(args[0], stored.as_pointer()), _first_lanes(builder, args[2])
+        alignment = ir.IntType(32)(2)
+        return _widened(
+            builder, call_llvm(builder, _masked_name("load", stored), stored, pointer, alignment, mask, stored(None))
+        )
+
+    return _vector(types.int64, kind, types.int64), lower
+
+
+@intrinsic
+def store_first(_: Any, address: Any, kind: Any, count: Any, value: Any) -> Any:
+    """Write at most `count` lanes to an address, as the NumPy type `kind`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        stored = _narrowed(builder, _as_vector(context, builder, args[3], value), _stored_type(kind.dtype))
+        pointer, mask = builder.inttoptr(args[0], stored.type.as_pointer()), _first_lanes(builder, args[2])
+        call_llvm(builder, _masked_name("store", stored.type), ir.VoidType(), stored, pointer, ir.IntType(32)(2), mask)
+
+    return types.void(types.int64, kind, types.int64, value), lower
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """A number in every lane."""
+    return _vector(value), lambda context, builder, signature, args: _as_vector(context, builder, args[0], value)
+
+
+@intrinsic
+def first_lane(_: Any, vector: Any) -> Any:
+    """The first lane's value in every lane."""
+    return _vector(vector), lambda _, builder, __, args: builder.shuffle_vector(args[0], args[0], _INTS([0] * LANES))
+
+
+@intrinsic
+def square_root(_: Any, vector: Any) -> Any:
+    return _vector(vector), lambda _, builder, __, args: call_llvm(builder, "llvm.sqrt.v16f32", _FLOATS, args[0])
+
+
+@intrinsic
+def keep_first(_: Any, vector: Any, count: Any, rest: Any) -> Any:
+    """The first `count` lanes of `vector`, and `rest` in the others."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(_first_lanes(builder, args[1]), args[0], _as_vector(context, builder, args[2], rest))
+
+    return _vector(vector, types.int64, rest), lower
+
+
+@intrinsic
+def transpose(_: Any, array: Any, index: Any) -> Any:
+    """Transpose the 16 x 16 floats that start at `array[index]`, in place."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first = builder.bitcast(_address(context, builder, signature.args, args), _FLOATS.as_pointer())
+        places = [builder.gep(first, [ir.IntType(32)(row)]) for row in range(LANES)]
+        rows = [builder.load(place, align=4) for place in places]
+        halves = [_INTS([half + lane // 2 + LANES * (lane % 2) for lane in range(LANES)]) for half in (0, 8)]
+        for _ in range(4):  # four perfect shuffles swap the bits of the row and the column
+            rows = [builder.shuffle_vector(rows[row], rows[row + 8], half) for row in range(8) for half in halves]
+        for row, place in zip(rows, places, strict=True):
+            builder.store(row, place, align=4)
+
+    return types.void(array, index), lower
 
 
 @intrinsic
@@ -103,11 +211,10 @@ def prefetch(_: Any, arrays: Any, index: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        purpose = word(0), word(2), word(1)  # to read, into the second level, as data
         for array_kind, array in zip(arrays, cgutils.unpack_tuple(builder, args[0]), strict=True):
-            address = builder.bitcast(_address(context, builder, (array_kind, index), (array, args[1])), kind.args[0])
-            builder.call(function, [address, word(0), word(2), word(1)])  # to read, into the second level, as data
+            address = _address(context, builder, (array_kind, index), (array, args[1]))
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(address, cgutils.voidptr_t), *purpose)
 
     return types.void(arrays, index), lower
 
@@ -123,18 +230,23 @@ def where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return _vector(left, right, then, otherwise), lower
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, always added in the same order."""
+def _across_lanes(combine: Callable) -> Any:
+    @intrinsic
+    def reduction(_: Any, vector: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value = args[0]
+            for distance in (8, 4, 2, 1):  # always in this order, so that sums repeat exactly
+                partners = _INTS([lane ^ distance for lane in range(LANES)])
+                value = combine(builder, value, builder.shuffle_vector(value, value, partners))
+            return builder.extract_element(value, ir.IntType(32)(0))
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = args[0]
-        for distance in (8, 4, 2, 1):
-            partners = _INTS([lane ^ distance for lane in range(LANES)])
-            value = builder.fadd(value, builder.shuffle_vector(value, value, partners))
-        return builder.extract_element(value, ir.IntType(32)(0))
+        return types.float32(vector), lower
 
-    return types.float32(vector), lower
+    return reduction
+
+
+total = _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+highest = _across_lanes(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 
 
 @intrinsic
@@ -147,6 +259,13 @@ def _low_bits_as_exponent(_: Any, vector: Any) -> Any:
 
 # Adding this rounds to a whole number and leaves it, with float32's exponent bias, in the lowest bits.
 _ROUNDER = 1.5 * 2**23 + 127
+
+
+@register_jitable
+def aligned_zeros(count: int) -> np.ndarray:
+    """Room for `count` vectors, each on a cache line of its own."""
+    memory = np.zeros((count + 1) * LANES, np.float32)
+    return memory[-(np.int64(memory.ctypes.data) // 4) % LANES :]
 
 
 @helper
@@ -163,6 +282,11 @@ def exp2(x: Vector) -> Vector:
     f = x - (rounded - _ROUNDER)
     c = EXP2_MINUS_1
     return _low_bits_as_exponent(rounded) * (1.0 + f * (c[0] + f * (c[1] + f * (c[2] + f * (c[3] + f * c[4])))))
+
+
+@helper
+def sigmoid(x: Vector) -> Vector:
+    return 1.0 / (1.0 + exp2(x * -LOG2_E))
 
 
 @helper

@@ -24,7 +24,7 @@ class GlobalContext(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         tokens = x.permute(0, 2, 3, 1)
         for layer in self.layers:
-            tokens = layer(tokens.flatten(1, 2)).unflatten(1, tokens.shape[1:3]).transpose(1, 2)
+            tokens = layer(tokens.flatten(1, 2)).reshape(tokens.shape).transpose(1, 2)
         return tokens.contiguous().to(x.dtype).permute(0, 3, 1, 2)
 
 

@@ -44,8 +44,8 @@ class VimEncoder(nn.Module):
         batch, _, rows, columns = patches.shape
         positions = F.interpolate(self.positions.permute(2, 0, 1)[None], (rows, columns), mode="bicubic")
         first = (self.class_token + self.class_position).expand(batch, 1, -1)
-        tokens = self.norm(self.layers(torch.cat([first, (patches + positions).flatten(2).mT], 1)))
-        return tokens[:, 0], tokens[:, 1:].unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
+        tokens = self.norm(self.layers(torch.cat([first, (patches + positions).flatten(2).transpose(1, 2)], 1)))
+        return tokens[:, 0], tokens[:, 1:].reshape(batch, rows, columns, self.width).permute(0, 3, 1, 2)
 
 
 def _level(in_channels: int, out_channels: int, stride: int) -> nn.Sequential:

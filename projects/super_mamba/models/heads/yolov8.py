@@ -45,7 +45,7 @@ class SmallObjectHeadModule(YOLOv8HeadModule):
 
     def expected_distances(self, sides: Tensor) -> Tensor:
         """[..., 4 * reg_max] to [..., 4], in strides. A matrix product here would be rounded by autocast."""
-        return (sides.unflatten(-1, (4, self.reg_max)).softmax(-1) * self.proj).sum(-1)
+        return (sides.reshape(*sides.shape[:-1], 4, self.reg_max).softmax(-1) * self.proj).sum(-1)
 
 
 @MODELS.register_module()

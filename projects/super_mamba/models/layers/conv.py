@@ -1,10 +1,22 @@
 """Convolution with batch normalisation."""
 
-from torch import nn
+from typing import Any
+
+import torch
+from torch import Tensor, nn
 
 
 def batch_norm(channels: int) -> nn.BatchNorm2d:
     return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03)
+
+
+@torch.no_grad()
+def track_statistics(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Update a batch norm as its own forward pass would, from `count` values a channel with this mean and variance."""
+    norm.num_batches_tracked += 1
+    momentum = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
+    norm.running_mean.lerp_(mean, momentum)
+    norm.running_var.lerp_(variance * (count / max(count - 1, 1)), momentum)
 
 
 class ConvNorm(nn.Sequential):

@@ -16,7 +16,7 @@ class NormLinear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):  # its sums are float32 without a float32 copy of the map
-            x = F.layer_norm(x, x.shape[-1:])
+            x = F.layer_norm(x, [self.in_features])
         return super().forward(x.to(x.dtype if torch.is_autocast_enabled(x.device.type) else self.weight.dtype))
 
 
@@ -35,7 +35,7 @@ class SS2D(ScanLayer):
     def forward(self, x: Tensor) -> Tensor:
         u = F.silu(self.conv(self.in_proj(x).permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
         # The projection is the same at every pixel, so it needs no reordering for any direction.
-        y = cross_scan(u, *self.scan_arguments(self.control_proj(u).unflatten(3, (DIRECTIONS, -1))))
+        y = cross_scan(u, *self.scan_arguments(self.control_proj(u).view(*u.shape[:3], DIRECTIONS, -1)))
         return self.out_proj(y)  # under float16, y is float32, and may fit float16 only once it is normalised
 
 

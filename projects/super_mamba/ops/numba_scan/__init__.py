@@ -2,25 +2,19 @@
 
 from functools import lru_cache
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..numba_launch import thread_count
 from ..problem import Scan, pixel_orders
 from ..simd import LANES
-
-# Numba may share PyTorch's OpenMP pool, and resets its size on starting.
-_threads = torch.get_num_threads()
-from . import kernels  # noqa: E402
-
-numba.get_num_threads()
-torch.set_num_threads(_threads)
+from . import kernels
 
 
 @lru_cache(maxsize=16)
-def _orders(ways: int, height: int, length: int) -> np.ndarray:
+def walking_orders(ways: int, height: int, length: int) -> np.ndarray:
     return pixel_orders(ways, height, length, "cpu").numpy().astype(np.uint32)
 
 
@@ -35,8 +29,6 @@ def _arguments(scan: Scan) -> tuple:
     """What both kernels begin with. The last is the number of parts that the channels are split in."""
     directions, width, _ = scan.A.shape
     batch, length, slots, _ = scan.u.shape
-    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-    numba.set_num_threads(threads)
     return (
         _in_vectors(scan.u),
         scan.delta.detach().float().numpy() if scan.rank else _in_vectors(scan.delta),
@@ -47,8 +39,8 @@ def _arguments(scan: Scan) -> tuple:
         _in_vectors(torch.zeros(directions, width) if scan.delta_bias is None else scan.delta_bias),
         _in_vectors(torch.zeros(directions, 0, width) if scan.delta_weight is None else scan.delta_weight),
         scan.softplus,
-        _orders(scan.ways, scan.height, length),
-        min(-(-width // LANES), -(-threads // max(batch * slots, 1))),
+        walking_orders(scan.ways, scan.height, length),
+        min(-(-width // LANES), -(-thread_count() // max(batch * slots, 1))),
     )
 
 

@@ -6,11 +6,26 @@ the first-level cache.
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray
 
+from ..numba_launch import kernel
 from ..polynomials import LOG2_E
-from ..simd import LANES, Vector, accumulate, broadcast, exp2, helper, load, prefetch, softplus, store, total
+from ..simd import (
+    LANES,
+    Vector,
+    accumulate,
+    aligned_zeros,
+    broadcast,
+    exp2,
+    helper,
+    load,
+    prefetch,
+    routine,
+    softplus,
+    store,
+    total,
+)
 
 CHUNK = 64
 # A task's working values are rows of flat arrays, so that the compiler knows every stride. A row has one entry for
@@ -39,13 +54,6 @@ def _control(controls: ndarray, row: int, t: int) -> Vector:
     return broadcast(controls, (row * PITCH + t,))
 
 
-@njit
-def _vector_rows(count: int) -> ndarray:
-    """Zeros, with each vector on a cache line of its own."""
-    memory = np.zeros((count * PITCH + 1) * LANES, np.float32)
-    return memory[-(np.int64(memory.ctypes.data) // 4) % LANES :]
-
-
 @helper
 def _task(task: int, parts: int, u: ndarray, directions: int) -> tuple[int, int, int, range, range]:
     """A task's image, input slot, part, directions and first channels of its vectors."""
@@ -72,11 +80,11 @@ def _gather_controls(controls: ndarray, pixels: ndarray, delta: ndarray, B: ndar
 @helper
 def _prepare_chunk(
     work: ndarray, controls: ndarray, pixels: ndarray, u: ndarray, delta: ndarray, weight: ndarray, bias: ndarray,
-    e: int, use_softplus: bool, with_slope: bool, next_pixels: ndarray, maps: tuple, rows: tuple,
+    e: int, use_softplus: bool, with_slope: bool, next_pixels: ndarray, maps: tuple,
 ) -> None:  # fmt: skip
     """Fill INPUT, STEP, DRIVE (their product) and SLOPE for one vector of channels.
 
-    The hardware does not foresee a walk down columns, so this also prefetches `next_pixels` of the `maps` and `rows`.
+    The hardware does not foresee a walk down columns, so this also prefetches `next_pixels` of the `maps`.
     """
     rank = weight.shape[0]
     for t in range(0, len(pixels), 4):  # four sums at once hide each one's latency
@@ -89,25 +97,23 @@ def _prepare_chunk(
         _put(work, STEP, t + 1, b)
         _put(work, STEP, t + 2, c)
         _put(work, STEP, t + 3, d)
-    for t in range(len(pixels)):
-        _put(work, INPUT, t, load(u, (pixels[t], e)))
-        if rank == 0:
-            _add(work, STEP, t, load(delta, (pixels[t], e)))
+    for t in range(len(pixels) if rank == 0 else 0):
+        _add(work, STEP, t, load(delta, (pixels[t], e)))
     for t in range(len(pixels)):
         if t < len(next_pixels):
             prefetch(maps, (next_pixels[t], e))
-            prefetch(rows, (next_pixels[t], 0))
-        step = _get(work, STEP, t)
+        step, x = _get(work, STEP, t), load(u, (pixels[t], e))
+        _put(work, INPUT, t, x)
         if use_softplus:
             step, slope = softplus(step)
             _put(work, STEP, t, step)
             if with_slope:
                 _put(work, SLOPE, t, slope)
-        _put(work, DRIVE, t, step * _get(work, INPUT, t))
+        _put(work, DRIVE, t, step * x)
 
 
-@njit(_nrt=False, error_model="numpy")
-def _forward_direction(
+@routine
+def forward_direction(
     u: ndarray, delta: ndarray, A: ndarray, B: ndarray, C: ndarray, D: ndarray, bias: ndarray, weight: ndarray,
     use_softplus: bool, order: ndarray, channels: range, first: bool, y: ndarray, states: ndarray,
     work: ndarray, controls: ndarray,
@@ -117,27 +123,36 @@ def _forward_direction(
         pixels = order[chunk * CHUNK : (chunk + 1) * CHUNK]
         steps = len(pixels)
         _gather_controls(controls, pixels, delta, B, C, rank)
+        for pixel in order[(chunk + 1) * CHUNK : (chunk + 2) * CHUNK]:
+            prefetch((B,), (pixel, 0))  # delta and C lie beside it
         for e in channels:
             _prepare_chunk(
                 work, controls, pixels, u, delta, weight, bias, e, use_softplus, False,
-                order[(chunk + 1) * CHUNK :], (u, y), (delta, B, C),
+                order[(chunk + 1) * CHUNK :], (u, y),
             )  # fmt: skip
             skip = load(D, (e,))
-            for t in range(steps):
-                _put(work, OUT, t, skip * _get(work, INPUT, t))
             for n in range(size):
                 rate = load(A, (n, e)) * LOG2_E
                 h = load(states, (chunk - 1, n, e)) if chunk else skip * 0.0
-                for t in range(steps):
-                    h = exp2(_get(work, STEP, t) * rate) * h + _get(work, DRIVE, t) * _control(controls, rank + n, t)
-                    _add(work, OUT, t, h * _control(controls, rank + size + n, t))
+                if n < size - 1:
+                    for t in range(steps):
+                        h = exp2(_get(work, STEP, t) * rate) * h + _get(work, DRIVE, t) * _control(
+                            controls, rank + n, t
+                        )
+                        out = h * _control(controls, rank + size + n, t)
+                        _put(work, OUT, t, out + _get(work, OUT, t) if n else out)
+                else:  # each step waits for the last, which leaves time to finish the output
+                    for t in range(steps):
+                        h = exp2(_get(work, STEP, t) * rate) * h + _get(work, DRIVE, t) * _control(
+                            controls, rank + n, t
+                        )
+                        out = h * _control(controls, rank + size + n, t) + skip * _get(work, INPUT, t)
+                        out = out + _get(work, OUT, t) if n else out
+                        store(y, (pixels[t], e), out if first else out + load(y, (pixels[t], e)))
                 store(states, (chunk, n, e), h)
-            for t in range(steps):
-                at = (pixels[t], e)
-                store(y, at, _get(work, OUT, t) if first else _get(work, OUT, t) + load(y, at))
 
 
-@njit(_nrt=False, error_model="numpy")
+@routine
 def _backward_direction(
     u: ndarray, delta: ndarray, A: ndarray, B: ndarray, C: ndarray, D: ndarray, bias: ndarray, weight: ndarray,
     use_softplus: bool, order: ndarray, channels: range, first: bool, states: ndarray, grad: ndarray,
@@ -149,10 +164,12 @@ def _backward_direction(
         pixels = order[chunk * CHUNK : (chunk + 1) * CHUNK]
         steps = len(pixels)
         _gather_controls(controls, pixels, delta, B, C, rank)
+        for pixel in order[max(chunk - 1, 0) * CHUNK : chunk * CHUNK]:
+            prefetch((B, per_pixel), (pixel, 0))
         for e in channels:
             _prepare_chunk(
                 work, controls, pixels, u, delta, weight, bias, e, use_softplus, True,
-                order[max(chunk - 1, 0) * CHUNK :], (u, grad, d_u), (delta, B, C, per_pixel),
+                order[max(chunk - 1, 0) * CHUNK :], (u, grad, d_u),
             )  # fmt: skip
             skip = load(D, (e,))
             zero = skip * 0.0
@@ -212,7 +229,7 @@ _INPUTS = "f4[:,:,:,::1], f4[:,:,:,:], f4[:,:,::1], f4[:,:,:,:], f4[:,:,:,:], f4
 _WALK = "u4[:,::1], i8"
 
 
-@njit(f"void({_INPUTS}, {_WALK}, f4[:,:,:,::1], f4[:,:,:,:,::1])", parallel=True, cache=True)
+@kernel(f"void({_INPUTS}, {_WALK}, f4[:,:,:,::1], f4[:,:,:,:,::1])")
 def forward(
     u: ndarray, delta: ndarray, A: ndarray, B: ndarray, C: ndarray, D: ndarray, bias: ndarray, weight: ndarray,
     use_softplus: bool, orders: ndarray, parts: int, y: ndarray, states: ndarray,
@@ -220,19 +237,20 @@ def forward(
     """The arguments of a `Scan`, with A as [K, N, E]. The channels are split in `parts` tasks."""
     for task in prange(u.shape[0] * u.shape[2] * parts):
         i, slot, _, directions, channels = _task(np.int64(task), parts, u, len(A))
-        work, controls = _vector_rows(OUT + 1), np.zeros((weight.shape[1] + 2 * A.shape[1]) * PITCH, np.float32)
+        work, controls = (
+            aligned_zeros((OUT + 1) * PITCH),
+            np.zeros((weight.shape[1] + 2 * A.shape[1]) * PITCH, np.float32),
+        )
         for k in directions:
-            _forward_direction(
+            forward_direction(
                 u[i, :, slot], delta[i, :, k], A[k], B[i, :, k], C[i, :, k], D[k], bias[k], weight[k], use_softplus,
                 orders[k % len(orders)], channels, k == directions.start, y[i, :, slot], states[i, k], work, controls,
             )  # fmt: skip
 
 
-@njit(
+@kernel(
     f"void({_INPUTS}, {_WALK}, f4[:,:,:,:,::1], f4[:,:,:,::1], f4[:,:,:,::1], f4[:,:,:,::1], f4[:,:,:,:,::1], "
-    "f4[:,:,:,::1])",
-    parallel=True,
-    cache=True,
+    "f4[:,:,:,::1])"
 )
 def backward(
     u: ndarray, delta: ndarray, A: ndarray, B: ndarray, C: ndarray, D: ndarray, bias: ndarray, weight: ndarray,
@@ -242,8 +260,8 @@ def backward(
     """`per_pixel` has a leading axis of parts, and `per_channel`, which starts at zero, one of images."""
     for task in prange(u.shape[0] * u.shape[2] * parts):
         i, slot, part, directions, channels = _task(np.int64(task), parts, u, len(A))
-        work, controls = _vector_rows(KEPT + 1), np.zeros(per_pixel.shape[4] * PITCH, np.float32)
-        d_controls = _vector_rows(per_pixel.shape[4])
+        work, controls = aligned_zeros((KEPT + 1) * PITCH), np.zeros(per_pixel.shape[4] * PITCH, np.float32)
+        d_controls = aligned_zeros(per_pixel.shape[4] * PITCH)
         for k in directions:
             _backward_direction(
                 u[i, :, slot], delta[i, :, k], A[k], B[i, :, k], C[i, :, k], D[k], bias[k], weight[k], use_softplus,

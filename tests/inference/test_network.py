@@ -1,0 +1,143 @@
+"""The ways to run a detector, against MMDetection's own `test_step` on the unfolded model."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from mmdet.structures import DetDataSample
+from torch import nn
+from torch.nn import functional as F
+
+from detectors import as_if_trained, detector
+from super_mamba.inference.cpu import kernels
+from super_mamba.inference.cpu.instructions import Unsupported
+from super_mamba.inference.cpu.program import Program
+from super_mamba.inference.cpu.tracing import Tracer
+from super_mamba.inference.network import TorchNetwork
+from super_mamba.models.layers.bimamba import BiMamba
+from super_mamba.models.layers.rfaconv import RFAConv
+from super_mamba.models.layers.vss import VSSBlock
+from super_mamba.ops.precision import has_fast_bfloat16
+
+needs_kernels = pytest.mark.skipif(not has_fast_bfloat16("cpu"), reason="the fused kernels need AVX-512 BF16")
+
+
+def noise(*shape):
+    return np.random.default_rng(0).normal(114, 60, shape).clip(0, 255).astype(np.uint8)
+
+
+def by_mmdetection(model, images):
+    shape = dict(img_shape=images.shape[1:3], ori_shape=images.shape[1:3], scale_factor=(1.0, 1.0))
+    inputs = list(torch.from_numpy(images).permute(0, 3, 1, 2))
+    with torch.no_grad():
+        samples = model.test_step(dict(inputs=inputs, data_samples=[DetDataSample(metainfo=shape) for _ in inputs]))
+    found = [
+        torch.column_stack([x.bboxes, x.scores, x.labels]).cpu().numpy() for x in (x.pred_instances for x in samples)
+    ]
+    return [rows[(rows[:, 2:4] > rows[:, :2]).all(1)] for rows in found]
+
+
+def share_matched(expected, actual, pixels, of_score):
+    close = (np.abs(expected[:, None, :4] - actual[:, :4]).max(2) < pixels) & (expected[:, None, 5] == actual[:, 5])
+    return (close & (np.abs(expected[:, None, 4] / actual[:, 4] - 1) < of_score)).any(1).mean()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("name", ["super-mamba_n_p2", "soar_t", "vim_t", "yolov8_n", "yolov5_n"])
+def test_both_precisions_give_mmdetections_boxes(name, device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    model, images = as_if_trained(detector(name, **{"test_cfg.score_thr": 0.0002})).to(device), noise(3, 70, 90, 3)
+    expected = by_mmdetection(model, images)
+    for precision, least_share, pixels, of_score in [("fp32", 0.99, 0.01, 1e-3), ("bf16", 0.85, 2, 0.1)]:
+        network = TorchNetwork(model, precision=precision)
+        for wanted, found in zip(expected, network(images), strict=True):
+            assert len(wanted) > 10
+            assert share_matched(wanted, found, pixels, of_score) >= least_share
+            assert share_matched(found, wanted, pixels, of_score) >= least_share
+    assert network.is_fused == (device == "cpu" and has_fast_bfloat16("cpu") and name != "yolov5_n")
+
+
+@needs_kernels
+def test_an_image_gets_the_same_boxes_whatever_came_before_or_beside_it():
+    network, images = TorchNetwork(as_if_trained(detector()), 0.0002), noise(3, 70, 90, 3)
+    (alone,) = network(images[1:2])
+    network(255 - noise(2, 130, 45, 3))
+    np.testing.assert_array_equal(network(images)[1], alone)
+
+
+@needs_kernels
+def test_a_layer_with_no_kernel_runs_on_pytorch():
+    model, images = as_if_trained(detector()), noise(1, 64, 64, 3)
+    model.neck.laterals[0] = nn.Sequential(model.neck.laterals[0], nn.Softsign())
+    network = TorchNetwork(model, 0.0002)
+    assert share_matched(network(images)[0], by_mmdetection(model, images)[0], 2, 0.1) > 0.85
+    assert not network.is_fused
+
+
+def on_kernels(function, x, threads):
+    """`function` of the channels-last map `x`, in memory that starts full of NaN."""
+    tracer = Tracer({})
+    traced = tracer.new_map(*x.permute(0, 2, 3, 1).shape)
+    with torch.inference_mode(), tracer:
+        result = function(traced.permute(0, 3, 1, 2))
+    out = tracer.buffer(result)
+    program = Program(tracer.instructions, tracer.buffer(traced), [out])
+    memory = torch.full((program.memory_bytes // 2,), torch.nan, dtype=torch.bfloat16)
+    memory[: x.numel()] = x.permute(0, 2, 3, 1).flatten()
+    scratch = np.zeros((threads, kernels.SCRATCH_BYTES), np.uint8)
+    kernels.run(program.settings, program.operands([memory.view(torch.uint8).numpy()]), threads, scratch.ctypes.data)
+    return memory[out.offset // 2 :].clone().as_strided(result.shape, result.stride(), result.storage_offset())
+
+
+def assert_kernels_agree(function, channels, height, width, threads=2):
+    x = torch.randn(1, channels, height, width).bfloat16().float()
+    with torch.no_grad():
+        expected = function(x)
+    assert (on_kernels(function, x, threads) - expected).abs().max() <= 0.02 * expected.abs().max()
+
+
+sizes = st.integers(3, 9), st.integers(3, 70), st.integers(1, 3)
+
+
+@needs_kernels
+@given(st.integers(1, 40), st.integers(1, 70), st.sampled_from([(1, 1), (1, 3), (3, 3)]), st.integers(1, 2), *sizes)
+def test_convolutions(inputs, outputs, window, stride, height, width, threads):
+    torch.manual_seed(width)
+    stride, dilation = stride if window != (1, 1) else 1, 1 + height % 2 * 4
+    conv = nn.Conv2d(inputs, outputs, window, stride, [side // 2 * dilation for side in window], dilation)
+    assert_kernels_agree(lambda x: F.silu(conv(x)), inputs, height, width, threads)
+
+
+@needs_kernels
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.max_pool2d(x, 3, 2, 1),
+        lambda x: F.max_pool2d(x, 5, 1, 2),
+        lambda x: F.avg_pool2d(x, 2, 1).relu(),
+        lambda x: F.interpolate(x, scale_factor=2),
+        lambda x: F.pad(x, (1, 2, 0, 3)),
+        lambda x: torch.add(x, x.sigmoid(), alpha=0.1).relu(),
+        lambda x: torch.cat([x[:, 1:], F.gelu(x) * 3], 1),
+        lambda x: F.layer_norm(x.permute(0, 2, 3, 1), x.shape[1:2]),
+        lambda x: x * x.permute(0, 2, 3, 1).mean(3)[:, None] + x.permute(0, 2, 3, 1).max(3).values[:, None],
+        lambda x: x * x.permute(0, 2, 3, 1).mean((1, 2))[..., None, None],
+    ],
+)
+@given(st.integers(3, 20), *sizes)
+def test_other_operators(function, half_channels, height, width, threads):
+    torch.manual_seed(width)
+    assert_kernels_agree(function, 2 * half_channels, height, width, threads)
+
+
+@needs_kernels
+def test_whole_layers():
+    torch.manual_seed(0)
+    stem, block, mamba = RFAConv(3, 16, 3, 2).eval(), VSSBlock(48, state_size=2), BiMamba(24)
+    stem.fold_norm()
+    assert_kernels_agree(stem, 3, 9, 37)
+    assert_kernels_agree(lambda x: block(x.permute(0, 2, 3, 1)), 48, 9, 15)
+    assert_kernels_agree(lambda x: mamba(x.flatten(2).mT), 24, 9, 15)
+    with pytest.raises(Unsupported):
+        on_kernels(lambda x: x.cumsum(1), torch.ones(1, 2, 2, 2), 1)

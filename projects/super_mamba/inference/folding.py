@@ -16,8 +16,7 @@ def folded(model: nn.Module) -> Any:
     model = without_training_parts(model)
     for block in list(model.modules()):
         if isinstance(block, ConvNorm):
-            block.conv = fuse_conv_bn_eval(block.conv, block.norm)
-            del block.norm
+            block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), None
         elif isinstance(block, ConvModule) and isinstance(block.norm, nn.BatchNorm2d):
             block.conv, block.with_norm = fuse_conv_bn_eval(block.conv, block.norm), False
             delattr(block, block.norm_name)

@@ -4,18 +4,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from mmcv.cnn import ConvModule
 from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.structures.bbox import distance2bbox
 from mmengine.structures import InstanceData
 from mmyolo.models.dense_heads import YOLOv8Head, YOLOv8HeadModule
 from torch import Tensor, nn
 
+from ...ops.norms import norm_and_activate
 from .assigner import Boxes, points_inside
 
 
 def _by_point(maps: Sequence[Tensor]) -> Tensor:
     """[batch, points of all levels, channels]"""
     return torch.cat([x.permute(0, 2, 3, 1).flatten(1, 2) for x in maps], 1)
+
+
+def _run_tower(tower: Any, x: Tensor) -> Tensor:
+    for layer in tower:
+        fusable = isinstance(layer, ConvModule) and layer.with_activation
+        x = norm_and_activate(layer.conv(x), layer.norm, layer.activate) if fusable else layer(x)
+    return x
 
 
 def _boxes(rows: Tensor | Sequence[InstanceData]) -> Boxes:
@@ -38,7 +47,7 @@ class SmallObjectHeadModule(YOLOv8HeadModule):
             tower[-1].bias.data.copy_(-0.5 * self.proj.repeat(4))
 
     def forward_single(self, x: Tensor, cls_pred: nn.Module, reg_pred: nn.Module) -> tuple[Tensor, ...]:
-        logits, sides = cls_pred(x).float(), reg_pred(x).float()
+        logits, sides = _run_tower(cls_pred, x).float(), _run_tower(reg_pred, x).float()
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.training):  # the loss decodes its positives
             distances = self.expected_distances(sides.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         return (logits, distances, sides) if self.training else (logits, distances)

@@ -9,8 +9,9 @@ from torch.nn import functional as F
 from torch.nn.utils import fuse_linear_bn_weights
 
 from ...ops.backends import has_cpu_kernels
+from ...ops.norms import norm_and_activate, track_statistics
 from ...ops.receptive_field import Windows, weighted_features, window_moments
-from .conv import batch_norm, track_statistics
+from .conv import batch_norm
 
 
 def _uniform(bound: float, *shape: int) -> nn.Parameter:
@@ -33,19 +34,20 @@ class RFAConv(nn.Module):
         self.filters = _uniform(1 / kernel, taps, in_channels, taps)
         self.feature_norm = batch_norm(taps * in_channels)
         self.mix = _uniform((taps * in_channels) ** -0.5, out_channels, taps * in_channels)
-        self.norm: nn.Module = batch_norm(out_channels)
+        self.norm: Any = batch_norm(out_channels)
+        self.activation = nn.SiLU()
         self.bias: nn.Parameter | None = None
 
     def fold_norm(self) -> None:
         """Merge the last norm into `mix`, for inference."""
-        norm: Any = self.norm
+        norm = self.norm
         statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         self.mix, self.bias = fuse_linear_bn_weights(self.mix, None, *statistics)
-        self.norm = nn.Identity()
+        self.norm = None
 
     def forward(self, x: Tensor) -> Tensor:
         fused = self.kernel == 3 and has_cpu_kernels(x)
-        return F.silu(self.norm(self._mixed_by_kernels(x) if fused else self._mixed(x)))
+        return norm_and_activate(self._mixed_by_kernels(x) if fused else self._mixed(x), self.norm, self.activation)
 
     def _mixed(self, x: Tensor) -> Tensor:
         channels, padding = self.in_channels, self.kernel // 2

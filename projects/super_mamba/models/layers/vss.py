@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...ops import cross_scan
+from ...ops.norms import layer_norm
 from .scan import ScanLayer
 
 DIRECTIONS = 4
@@ -15,8 +16,7 @@ class NormLinear(nn.Linear):
     """Layer norm, then a linear layer, whose weight and bias do the work of the norm's own scale and shift."""
 
     def forward(self, x: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, enabled=False):  # its sums are float32 without a float32 copy of the map
-            x = F.layer_norm(x, [self.in_features])
+        x = layer_norm(x, self.in_features)
         return super().forward(x.to(x.dtype if torch.is_autocast_enabled(x.device.type) else self.weight.dtype))
 
 

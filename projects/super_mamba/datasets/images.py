@@ -43,24 +43,33 @@ def _picture_header(image: Image.Image) -> ImageHeader:
 
 
 @contextmanager
-def _opened(path: Path | str) -> Iterator[tuple[ImageHeader, Any]]:
-    """The header, and a Pillow image or tifffile's series, not yet decoded."""
+def reading(path: Path | str) -> Iterator[None]:
     try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # each codec has errors of its own
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise InputError(f"{path} cannot be read as an image: {cause}.") from error
+
+
+@contextmanager
+def opened(path: Path | str) -> Iterator[tuple[ImageHeader, Any]]:
+    """The header, and a Pillow image or tifffile's series, not yet decoded."""
+    with reading(path):
         if Path(path).suffix.lower() in TIFF_SUFFIXES:
             with tifffile.TiffFile(path) as tiff:
+                if not tiff.series:
+                    raise ValueError("it is cut off, or holds no pixels")
                 yield _tiff_header(tiff.series[0]), tiff.series[0]
         else:
             with Image.open(path) as image:
                 yield _picture_header(image), image
-    except InputError:
-        raise
-    except Exception as error:  # each codec has errors of its own
-        raise InputError(f"{path} cannot be read as an image: {getattr(error, 'strerror', None) or error}.") from error
 
 
 def read_header(path: Path | str) -> ImageHeader:
     """The size is as a viewer shows it, after any EXIF rotation."""
-    with _opened(path) as (header, _):
+    with opened(path) as (header, _):
         return header
 
 
@@ -69,13 +78,28 @@ def require_at_most(limit: int, width: int, height: int, name: Path | str) -> No
         raise InputError(f"{name} is {width}x{height}; the limit is {limit:,} pixels.")
 
 
+def as_shown(pixels: np.ndarray, page: Any) -> np.ndarray:
+    """A TIFF page's stored values, [height, width, bands], with its palette or its inverted grey applied."""
+    if (palette := page.colormap) is not None:
+        return (palette.T >> 8 if palette.max() > 255 else palette.T).astype(np.uint8)[pixels[..., 0]]
+    return ~pixels if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "ub" else pixels
+
+
+def no_data_mask(pixels: np.ndarray, page: Any) -> np.ndarray | None:
+    """Where a TIFF page's stored values are its no-data value, if it has one."""
+    # The page's own `nodata` is 0 for a value that it cannot parse, or that its type cannot hold.
+    text = page.tags.valueof("GDAL_NODATA")
+    return None if text is None else pixels == float(text.replace(",", "."))
+
+
+def masked(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    return pixels if mask is None else np.ma.MaskedArray(pixels, np.broadcast_to(mask, pixels.shape))
+
+
 def _tiff_pixels(series: Any) -> np.ndarray:
     pixels = np.moveaxis(series.asarray(), [series.axes.index("Y"), series.axes.index("X")], [0, 1])
-    if (palette := series.keyframe.colormap) is not None:
-        return (palette.T >> 8 if palette.max() > 255 else palette.T).astype(np.uint8)[pixels]
-    if series.keyframe.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "ub":
-        pixels = ~pixels
-    return pixels.reshape(*pixels.shape[:2], -1)
+    pixels = pixels.reshape(*pixels.shape[:2], -1)
+    return masked(as_shown(pixels, series.keyframe), no_data_mask(pixels, series.keyframe))
 
 
 def _picture_pixels(image: Any, bands: int, path: Path | str) -> np.ndarray:
@@ -85,22 +109,27 @@ def _picture_pixels(image: Any, bands: int, path: Path | str) -> np.ndarray:
     if "exif" in image.info:
         ImageOps.exif_transpose(image, in_place=True)
     if not image.mode.startswith(("I", "F")):
-        image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[bands])
+        mode = {1: "L", 3: "RGB", 4: "RGBA"}[bands]
+        image = image if image.mode == mode else image.convert(mode)  # which would copy it
     return np.atleast_3d(np.array(image))
 
 
-def read_pixels(path: Path | str, max_pixels: int = MAX_PIXELS) -> np.ndarray:
-    """Every band of a file, in the file's own type."""
-    with _opened(path) as (header, image):
-        require_at_most(max_pixels, header.width, header.height, path)
-        return _picture_pixels(image, header.bands, path) if isinstance(image, Image.Image) else _tiff_pixels(image)
+def decode(header: ImageHeader, image: Any, path: Path | str) -> np.ndarray:
+    """Every band of an opened file, in the file's own type. A TIFF with a no-data value gives a masked array."""
+    require_at_most(MAX_PIXELS, header.width, header.height, path)
+    return _picture_pixels(image, header.bands, path) if isinstance(image, Image.Image) else _tiff_pixels(image)
+
+
+def read_pixels(path: Path | str) -> np.ndarray:
+    with opened(path) as (header, image):
+        return decode(header, image, path)
 
 
 def has_transparency(pixels: np.ndarray) -> bool:
-    """Whether the last of four bands is a mask. Files cannot say: tools flag near infrared as alpha too."""
-    if pixels.shape[2] != 4:
+    """Whether the last of two or four bands is a mask. Files cannot say: tools flag near infrared as alpha too."""
+    if pixels.shape[2] not in (2, 4):
         return False
-    last = pixels[..., 3]
+    last = np.ma.getdata(pixels)[..., -1]
     opaque = np.iinfo(last.dtype).max if last.dtype.kind in "iu" else 1
     solid = np.count_nonzero(last == opaque)
     return bool(solid >= 0.9 * np.count_nonzero(last))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ..errors import InputError
 from ..files import write_json
@@ -124,6 +125,19 @@ def read_split(path: Path, drop: Callable[[str], None] | None = None) -> Split:
         raise InputError(f"{path} is not a COCO label file: the key {error} is missing.") from error
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a usable COCO label file: {error}.") from error
+
+
+_splits_in_use: WeakValueDictionary[tuple, Split] = WeakValueDictionary()
+
+
+def shared_split(path: Path) -> Split:
+    """A split that is not to be changed. While one caller holds it, others get it without parsing the file again."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a label file.")
+    status = path.stat()
+    key = path, status.st_ino, status.st_size, status.st_ctime_ns
+    _splits_in_use[key] = split = _splits_in_use.get(key) or read_split(path)
+    return split
 
 
 def _refuse_repeats(items: list[dict], key: str, what: str) -> None:

@@ -1,5 +1,6 @@
 """From a sensor's pixels to the 8-bit bands that the network takes. A checkpoint stores these settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,31 +8,14 @@ import cv2
 import numpy as np
 
 from ..errors import InputError
-from .images import MAX_PIXELS, has_transparency, read_pixels
+from .images import has_transparency
+from .opening import open_raster
+from .rasters import ArrayRaster, Raster, Window
+from .stretch import Stretch
 
-MID_GREY = 114  # zero in the network's input, and what crops are padded with
-# An image that goes through the network whole takes memory in proportion to its pixels.
-MAX_WHOLE_PIXELS = 50_000_000
-_SAMPLES = 2**18  # enough pixels to find a band's percentiles
-
-
-def stretched(band: np.ndarray, percentile: float, gain: float) -> np.ndarray:
-    """A 16-bit or float band as uint8: linear around its median, and logarithmic toward the extremes.
-
-    Small targets are an image's outliers, so clipping at a percentile would flatten them, and scaling from the minimum
-    to the maximum would let one hot pixel hide them.
-    """
-    step = max(int((band.size / _SAMPLES) ** 0.5), 1)
-    sample = band[::step, ::step].astype(np.float64)
-    sample = sample[np.isfinite(sample)]
-    if not sample.size:
-        return np.full(band.shape, MID_GREY, np.uint8)
-    low, median, high = np.percentile(sample, [percentile, 50, 100 - percentile])
-    offsets = np.nan_to_num((band - median).astype(np.float32), nan=0, posinf=0, neginf=0)
-    spread = (high - low) / 4
-    if not spread:  # a flat background
-        spread = np.median(np.abs(offsets[offsets != 0])) / 4 if offsets.any() else 1
-    return (MID_GREY + gain * np.arcsinh(offsets / np.float32(spread))).round().clip(0, 255).astype(np.uint8)
+# A drawn picture shrinks to these, for memory and because JPEG has a longest side.
+MAX_PICTURE_PIXELS, MAX_PICTURE_SIDE = 32_000_000, 65_000
+_SQUARE = 1024
 
 
 @dataclass(frozen=True)
@@ -41,53 +25,124 @@ class Preprocessing:
     longest_side: int | None = None  # resize each image to this, in place of `scale`
     stretch_percentile: float = 1.0
     stretch_gain: float = 48.0
+    trained_side: int | None = None  # with `longest_side`: that of the largest training image, before resizing
 
     def __str__(self) -> str:
         size = f"resized to {self.longest_side} px" if self.longest_side else f"at scale {self.scale:g}"
         return f"{self.bands} band{'s' * (self.bands > 1)}, {size}"
 
-    def _eight_bit(self, pixels: np.ndarray) -> np.ndarray:
-        if pixels.dtype == np.uint8:
-            return pixels
-        settings = self.stretch_percentile, self.stretch_gain
-        return np.dstack([stretched(pixels[..., band], *settings) for band in range(pixels.shape[2])])
+    def open(self, path: Path | str, partner: Path | str | None = None) -> "View":
+        return View(self, open_raster(path), open_raster(partner) if partner else None)
 
-    def conformed(self, pixels: np.ndarray, name: Path | str, bands: int | None = None) -> np.ndarray:
-        """uint8 with the model's bands, or with `bands`. Grey and colour convert into each other."""
-        bands = bands or self.bands
-        if bands != 4 and has_transparency(pixels):
-            pixels = pixels[..., :3]
-        found = pixels.shape[2]
-        if found != bands and {found, bands} != {1, 3}:
-            raise InputError(f"{name} has {found} bands, and the model takes {bands}.")
-        pixels = np.ascontiguousarray(self._eight_bit(pixels))
-        if found != bands:
-            pixels = np.atleast_3d(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if bands == 1 else cv2.COLOR_GRAY2RGB))
-        return pixels
-
-    def read(self, path: Path | str, partner: Path | str | None = None, max_pixels: int = MAX_PIXELS) -> np.ndarray:
+    def read(self, path: Path | str, partner: Path | str | None = None) -> np.ndarray:
         """With an infrared `partner`, `path` is the colour image, and the result has the bands of both."""
-        if partner is None:
-            return self.conformed(read_pixels(path, max_pixels), path)
-        if self.bands != 4:
-            raise InputError(f"{path} and {partner} are a pair with 4 bands, and the model takes {self.bands}.")
-        colour, infrared = (self.conformed(read_pixels(x, max_pixels), x, n) for x, n in ((path, 3), (partner, 1)))
-        if colour.shape[:2] != infrared.shape[:2]:
-            raise InputError(f"{partner} is not the size of its partner {path}.")
-        return np.dstack([colour, infrared])
+        return self.open(path, partner).whole()
 
-    def picture(self, path: Path | str) -> np.ndarray:
-        """A file as RGB to draw on, in colour even if the model sees it in grey."""
-        return for_display(self._eight_bit(read_pixels(path)))
+    def conformed(self, pixels: np.ndarray, name: Path | str) -> np.ndarray:
+        """uint8 with the model's bands."""
+        return View(self, ArrayRaster(pixels, name)).whole()
+
+    def scale_for(self, width: int, height: int) -> float:
+        return self.longest_side / max(height, width) if self.longest_side else self.scale
 
     def resized(self, image: np.ndarray) -> np.ndarray:
         height, width = image.shape[:2]
-        scale = self.longest_side / max(height, width) if self.longest_side else self.scale
-        size = max(round(width * scale), 1), max(round(height * scale), 1)
-        if size == (width, height):
-            return image
-        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        return np.dstack([cv2.resize(part, size, interpolation=method) for part in in_fours(image)])
+        return resize(image, scaled_size(width, height, self.scale_for(width, height)))
+
+
+class _EightBit:
+    """A raster with no transparency band, and with one stretch for all its windows. It must fit `bands`."""
+
+    def __init__(self, raster: Raster, bands: int, settings: Preprocessing) -> None:
+        self.raster, self.bands = raster, bands
+        transparent = raster.bands in (2, 4) and raster.bands != bands and has_transparency(raster.sample)
+        self.found = raster.bands - transparent
+        if self.found != bands and {self.found, bands} != {1, 3}:
+            raise InputError(f"{raster.name} has {self.found} bands, and the model takes {bands}.")
+        # Some programs leave an alpha band that they do not use at zero.
+        self.has_holes = transparent and bool(np.ma.getdata(raster.sample)[..., -1].any())
+        self.stretches = []
+        if raster.dtype != np.uint8:
+            sample, shape = self._data(raster.sample), (settings.stretch_percentile, settings.stretch_gain)
+            self.stretches = [Stretch(sample[..., band], *shape) for band in range(self.found)]
+
+    def _data(self, pixels: np.ndarray) -> np.ndarray:
+        data = pixels[..., : self.found]
+        if not self.has_holes:
+            return data
+        return np.ma.MaskedArray(data, np.ma.getmaskarray(data) | (np.ma.getdata(pixels)[..., -1:] == 0))
+
+    def read(self, window: Window) -> tuple[np.ndarray, bool]:
+        """The window with the raster's own bands, and whether it holds any data. 8-bit values stay as they are."""
+        pixels = self._data(self.raster.read(window))
+        missing = np.ma.getmask(pixels)
+        if pixels.dtype.kind == "f":
+            missing = missing | np.isnan(np.ma.getdata(pixels))
+        if self.stretches:
+            pixels = np.dstack([stretch(pixels[..., band]) for band, stretch in enumerate(self.stretches)])
+        return np.ma.getdata(pixels), not missing.all()
+
+    def in_model_bands(self, pixels: np.ndarray) -> np.ndarray:
+        if self.found == self.bands:
+            return pixels
+        return np.atleast_3d(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if self.bands == 1 else cv2.COLOR_GRAY2RGB))
+
+
+class View:
+    """An image, or a colour image and its infrared partner, as a model takes it. Windows are in the source's pixels."""
+
+    def __init__(self, preprocessing: Preprocessing, raster: Raster, infrared: Raster | None = None) -> None:
+        self.preprocessing, self.raster, self.width, self.height = preprocessing, raster, raster.width, raster.height
+        if infrared is None:
+            self._parts = [_EightBit(raster, preprocessing.bands, preprocessing)]
+            return
+        if preprocessing.bands != 4:
+            raise InputError(
+                f"{raster.name} and {infrared.name} are a pair with 4 bands, and the model takes {preprocessing.bands}."
+            )
+        if (infrared.width, infrared.height) != (raster.width, raster.height):
+            raise InputError(f"{infrared.name} is not the size of its partner {raster.name}.")
+        self._parts = [_EightBit(raster, 3, preprocessing), _EightBit(infrared, 1, preprocessing)]
+
+    def read(self, window: Window) -> tuple[np.ndarray, bool]:
+        """uint8 with the model's bands, not resized, and whether the window holds any data."""
+        windows, have_data = zip(*(part.read(window) for part in self._parts), strict=True)
+        bands = [part.in_model_bands(pixels) for part, pixels in zip(self._parts, windows, strict=True)]
+        return bands[0] if len(bands) == 1 else np.dstack(bands), any(have_data)
+
+    def _assembled(self, read: Callable[[Window], np.ndarray], bands: int, scale: float) -> np.ndarray:
+        """The image at `scale`, made a square at a time, so that all of a large one is never in memory at full size."""
+        width, height = scaled_size(self.width, self.height, scale)
+        image, across = np.empty((height, width, bands), np.uint8), max(int(_SQUARE * scale), 1)
+        for top in range(0, height, across):
+            for left in range(0, width, across):
+                square = image[top : top + across, left : left + across]
+                corners = np.array([left, top, left + square.shape[1], top + square.shape[0]])
+                window = (corners * np.tile([self.width / width, self.height / height], 2)).round().astype(int)
+                square[:] = resize(read(window.tolist()), (square.shape[1], square.shape[0]))
+        return image
+
+    def whole(self, scale: float = 1) -> np.ndarray:
+        """All of the image with the model's bands, at `scale`."""
+        return self._assembled(lambda window: self.read(window)[0], self.preprocessing.bands, scale)
+
+    def picture(self) -> np.ndarray:
+        """RGB to draw on, in colour even if the model sees grey. That of a very large image is smaller than it."""
+        by_area = (MAX_PICTURE_PIXELS / (self.width * self.height)) ** 0.5
+        scale = min(by_area, MAX_PICTURE_SIDE / max(self.width, self.height), 1)
+        return self._assembled(lambda window: for_display(self._parts[0].read(window)[0]), 3, scale)
+
+
+def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
+    return max(round(width * scale), 1), max(round(height * scale), 1)
+
+
+def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """To `size`, a width and a height."""
+    if size == image.shape[1::-1]:
+        return image
+    method = cv2.INTER_AREA if size[0] * size[1] < image.shape[0] * image.shape[1] else cv2.INTER_LINEAR
+    return np.dstack([cv2.resize(part, size, interpolation=method) for part in in_fours(image)])
 
 
 def in_fours(image: np.ndarray) -> list[np.ndarray]:
@@ -97,4 +152,4 @@ def in_fours(image: np.ndarray) -> list[np.ndarray]:
 
 def for_display(image: np.ndarray) -> np.ndarray:
     """RGB from 8-bit pixels: the first three bands, or the first as grey."""
-    return np.ascontiguousarray(image[..., :3] if image.shape[2] >= 3 else image[..., [0, 0, 0]])
+    return np.ascontiguousarray(image[..., :3]) if image.shape[2] >= 3 else cv2.cvtColor(image[..., 0], cv2.COLOR_GRAY2RGB)

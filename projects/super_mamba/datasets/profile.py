@@ -10,7 +10,7 @@ import numpy as np
 from ..console import tracked
 from ..errors import InputError
 from .images import MAX_PIXELS, has_transparency, read_header, read_pixels, require_at_most
-from .labels import Scene, Split, read_split
+from .labels import Scene, Split, shared_split
 from .preprocessing import Preprocessing
 
 # Training crops must hold whole objects. Images shrink if more than 5% of the objects are longer than this, in pixels.
@@ -33,7 +33,7 @@ def load_split(folder: Path, name: str) -> Split:
         present = ", ".join(sorted(file.name for file in folder.glob("*.json"))[:10])
         hint = f"The folder has {present}." if present else "Make it with `super-mamba convert`."
         raise InputError(f"{path} does not exist. {hint}")
-    split = read_split(path)
+    split = shared_split(path)
     if not split.scenes:
         raise InputError(f"{path} lists no images.")
     return split
@@ -48,21 +48,26 @@ def require_known_classes(split: Split, classes: list[str], source: Path | str) 
         )
 
 
-def _checked_bands(scene: Scene, label_file: Path, max_pixels: int) -> int:
+def scene_size(scene: Scene) -> tuple[int, int]:
+    """A label file need not give an image's width and height."""
+    return (scene.width, scene.height) if scene.width and scene.height else read_header(scene.path)[:2]
+
+
+def _checked_bands(scene: Scene, label_file: Path) -> int:
     headers = {path: read_header(path) for path in (scene.path, scene.partner) if path}
     for path, (width, height, _) in headers.items():
-        require_at_most(max_pixels, width, height, path)
+        require_at_most(MAX_PIXELS, width, height, path)
         if scene.width and (width, height) != (scene.width, scene.height):
             raise InputError(f"{path} is {width}x{height}, but {label_file.name} says {scene.width}x{scene.height}.")
     return headers[scene.path].bands
 
 
-def check_images(split: Split, max_pixels: int = MAX_PIXELS) -> int:
+def check_images(split: Split) -> int:
     """Read every image's header, and give the number of bands that the split has."""
     by_bands = defaultdict(list)
     try:
         for scene in tracked(split.scenes, "Checking images"):
-            by_bands[_checked_bands(scene, split.path, max_pixels)].append(scene.path)
+            by_bands[_checked_bands(scene, split.path)].append(scene.path)
     except InputError as error:
         raise InputError(f"{split.path}: {error}") from error
     if split.scenes[0].partner:
@@ -91,10 +96,14 @@ def object_sides(split: Split) -> np.ndarray:
     return (corners[:, 2:] - corners[:, :2]).max(1)
 
 
-def profile_split(split: Split, longest_side: int | None = None) -> DataProfile:
+def profile_split(split: Split, longest_side: int | None = None, greyscale: bool = False) -> DataProfile:
     usual_side = max(float(np.percentile(object_sides(split), 95)), LONGEST_USUAL_SIDE)
     scale = 1.0 if longest_side else round(LONGEST_USUAL_SIDE / usual_side, 3)
-    preprocessing = Preprocessing(check_images(split), scale, longest_side)
+    bands = check_images(split)
+    if greyscale and bands not in (1, 3):
+        raise InputError(f"greyscale=True is for colour images, and those of {split.path} have {bands} bands.")
+    trained_side = max(max(scene_size(scene)) for scene in split.scenes) if longest_side else None
+    preprocessing = Preprocessing(1 if greyscale else bands, scale, longest_side, trained_side=trained_side)
     return DataProfile(list(split.category_ids), list(split.category_ids.values()), preprocessing)
 
 

@@ -1,38 +1,72 @@
 """The order of training images."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count, cycle, islice
 
 import numpy as np
 from mmdet.registry import DATA_SAMPLERS
 from torch.utils.data import Sampler
 
-from .dataset import LabelledImages
+from .dataset import MIXED_DRAWS, Draw, LabelledImages
+
+# A large scene is decoded for as many patches as it has frames, within these bounds.
+FEWEST_PATCHES, MOST_PATCHES = 8, MIXED_DRAWS // 4
 
 
 @DATA_SAMPLERS.register_module()
 class RareClassSampler(Sampler):
-    """An endless stream of (image, augmentation seed) that depends only on `seed`, and begins at sample `start`.
+    """An endless stream of draws that depends only on `seed` and the loader's shape, and begins at sample `start`.
 
-    An image's chance goes with the root of its objects' summed class weights. That favours rare classes, and gives a
-    crowded image more draws, but fewer for each object. An empty image counts as one object of the commonest class.
-    With a `power` of 0 in place of the root, each epoch is a plain shuffle.
+    A frame's chance goes with the root of its objects' summed class weights. That favours rare classes, and gives a
+    crowded frame more draws, but fewer for each object. An empty image counts as one object of the commonest class.
+    With a `power` of 0 in place of the root, each epoch of ordinary frames is a plain shuffle.
+
+    A large scene counts as those of its frames that hold objects. Its draws come in visits, each of which goes to one
+    of the loader's workers within a short time, so that the worker decodes it once for all of them.
     """
 
     def __init__(self, dataset: LabelledImages, seed: int, power: float = 0.5) -> None:
-        chances = (dataset.class_counts @ dataset.class_weights).clip(min=dataset.class_weights.min()) ** power
-        self.bounds = np.cumsum(chances) / chances.sum()
-        self.seed, self.start = seed, 0
+        holdings = [each if each.size else dataset.class_weights.min(keepdims=True) for each in dataset.holdings]
+        chances = np.array([(each**power).sum() for each in holdings])
+        self.patches = np.where(dataset.frame_counts > 1, dataset.frame_counts.clip(FEWEST_PATCHES, MOST_PATCHES), 1)
+        visits = chances / self.patches
+        self.bounds = np.cumsum(visits) / visits.sum()
+        self.epoch_draws = sum(map(len, holdings))
+        self.epoch_visits = max(round(self.epoch_draws * visits.sum() / chances.sum()), 1)
+        self.seed = seed
+        self.start, self.batch_size, self.workers = 0, 1, 0  # the training loop sets these
 
     def __len__(self) -> int:
-        return len(self.bounds)
+        return self.epoch_draws
 
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        size = len(self)
-        first_epoch, skipped = divmod(self.start, size)
+    def _visits(self, first_epoch: int = 0) -> Iterator[tuple[int, int]]:
+        """An image and a seed for each."""
+        size = self.epoch_visits
         for epoch in count(first_epoch):
             random = np.random.default_rng([self.seed, epoch])
             # Evenly spaced draws give every image its share within one epoch.
             images = np.searchsorted(self.bounds[:-1], (random.permutation(size) + random.random()) / size)
-            samples = list(zip(images.tolist(), random.integers(2**32, size=size).tolist(), strict=True))
-            yield from samples[skipped if epoch == first_epoch else 0 :]
+            yield from zip(images.tolist(), random.integers(2**32, size=size).tolist(), strict=True)
+
+    def _rounds(self) -> Iterator[list[Draw]]:
+        """Whole visits, with their draws shuffled together."""
+        visits = self._visits()
+        for number in count():
+            turns: list[int] = []
+            waiting: list[list[Draw]] = []
+            while len(turns) <= MIXED_DRAWS - MOST_PATCHES:
+                image, first_seed = next(visits)
+                seeds = tuple((first_seed + patch) % 2**32 for patch in range(self.patches[image]))
+                turns += [len(waiting)] * len(seeds)
+                waiting.append([Draw(image, seed, seeds[:index]) for index, seed in enumerate(seeds)])
+            np.random.default_rng([self.seed, number, 1]).shuffle(turns)
+            yield [waiting[turn].pop() for turn in turns]
+
+    def __iter__(self) -> Iterator[Draw]:
+        if self.patches.max() == 1:
+            first_epoch, skipped = divmod(self.start, self.epoch_visits)
+            return islice((Draw(*visit) for visit in self._visits(first_epoch)), skipped, None)
+        # A loader deals batches to its workers in turn. Each worker takes a new round when it has finished its last.
+        rounds = self._rounds()
+        workers = [chain.from_iterable(rounds) for _ in range(max(self.workers, 1))]
+        return islice(chain.from_iterable(islice(each, self.batch_size) for each in cycle(workers)), self.start, None)

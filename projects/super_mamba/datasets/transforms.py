@@ -8,9 +8,11 @@ from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 from torch.utils.data import get_worker_info
 
-from ..errors import InputError
-from .images import MAX_PIXELS, require_at_most
-from .preprocessing import MID_GREY, Preprocessing, in_fours
+from .preprocessing import Preprocessing, in_fours, resize, scaled_size
+from .stretch import MID_GREY
+
+Range = tuple[float, float]
+LEAST_SIDE = 2  # an object that a whole image's shrinking leaves shorter than this, in pixels, cannot be learned
 
 
 @TRANSFORMS.register_module()
@@ -18,12 +20,13 @@ class LoadImage(BaseTransform):
     """Read `img_path` and any `partner`, or take the array `img`. Boxes are left as they are.
 
     `settings` are those of `Preprocessing`. Decoded images are kept up to `cache_megabytes`, which a loader's workers
-    divide among themselves.
+    divide among themselves. The latest is kept in any case, for the next patch of the same scene.
     """
 
-    def __init__(self, cache_megabytes: int = 0, max_pixels: int = MAX_PIXELS, **settings: Any) -> None:
-        self.preprocessing, self.max_pixels = Preprocessing(**settings), max_pixels
+    def __init__(self, cache_megabytes: int = 0, **settings: Any) -> None:
+        self.preprocessing = Preprocessing(**settings)
         self._cache: dict[str, dict] = {}
+        self._latest: dict[str, dict] = {}
         self._cache_bytes, self._cached_bytes = cache_megabytes * 2**20, 0
 
     def _resized(self, original: np.ndarray) -> dict:
@@ -31,19 +34,14 @@ class LoadImage(BaseTransform):
         factors = image.shape[1] / original.shape[1], image.shape[0] / original.shape[0]
         return dict(img=image, img_shape=image.shape[:2], ori_shape=original.shape[:2], scale_factor=factors)
 
-    def _conformed(self, array: np.ndarray) -> np.ndarray:
-        if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "buif":
-            raise InputError(f"An image array should be [height, width] or [height, width, bands], not {array.shape}.")
-        require_at_most(self.max_pixels, array.shape[1], array.shape[0], "The array")
-        return self.preprocessing.conformed(np.atleast_3d(array), "The array")
-
     def transform(self, results: dict) -> dict:
         if "img" in results:
-            return results | self._resized(self._conformed(results["img"]))
+            return results | self._resized(self.preprocessing.conformed(results["img"], "The array"))
         path = results["img_path"]
-        if path in self._cache:
-            return results | self._cache[path]
-        loaded = self._resized(self.preprocessing.read(path, results.get("partner"), self.max_pixels))
+        if kept := self._cache.get(path) or self._latest.get(path):
+            return results | kept
+        self._latest.clear()
+        loaded = self._latest[path] = self._resized(self.preprocessing.read(path, results.get("partner")))
         worker = get_worker_info()
         if self._cached_bytes + loaded["img"].nbytes <= self._cache_bytes / (worker.num_workers if worker else 1):
             self._cache[path] = loaded
@@ -51,57 +49,89 @@ class LoadImage(BaseTransform):
         return results | loaded
 
 
+def _warped(image: np.ndarray, gains: np.ndarray, shifts: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """A picture of `size` in which the image's point p lies at gains * p + shifts. Each is a pair of x and y."""
+    # Only the part that shows is passed on, since OpenCV warps nothing over 32,767 px.
+    ends, extent = np.sort([-shifts / gains, (size - shifts) / gains], axis=0), image.shape[1::-1]
+    low, high = (ends + np.array([[-2], [3]])).clip(0, extent).astype(int)
+    image, shifts = image[low[1] : high[1], low[0] : high[0]], shifts + gains * low
+    if gains[1] < 0.5:  # interpolation alone would skip pixels, and small objects with them
+        image = resize(image, scaled_size(image.shape[1], image.shape[0], gains[1]))
+        gains = gains * (high - low) / image.shape[1::-1]
+    # Boxes count from pixel edges, and OpenCV from pixel centres.
+    matrix = np.column_stack([np.diag(gains), shifts + (gains - 1) / 2])
+    return np.dstack([cv2.warpAffine(x, matrix, size.tolist(), borderValue=(MID_GREY,) * 4) for x in in_fours(image)])
+
+
 @TRANSFORMS.register_module()
 class CropAroundObject(BaseTransform):
-    """A `size` x `size` crop, zoomed and perhaps mirrored, which in `object_share` of cases holds a chosen object.
+    """A patch of the image, resized to fit `size` x `size` and perhaps mirrored.
 
-    An object with less than `least_visible` of its area in the crop becomes an ignored region, not background.
+    Args:
+        zoom: The range of the magnification. The patch is the square that fills the crop at it.
+        patch: In place of `zoom`, ranges of the patch's width and of its height, in pixels at the model's scale. The
+            patch keeps its shape, and grey fills the rest of the crop.
+        object_share: The share of patches that hold a chosen object. The others lie anywhere, so most are background.
+        whole_share: The share of crops that are the whole image, in place of a patch.
+        least_visible: An object with less of its area in the patch becomes an ignored region, not background.
     """
 
     def __init__(
         self,
         size: int = 256,
-        zoom: tuple[float, float] = (0.74, 1.35),
+        zoom: Range = (0.74, 1.35),
+        patch: tuple[Range, Range] | None = None,
         object_share: float = 0.85,
+        whole_share: float = 0,
         flip: float = 0.5,
         least_visible: float = 0.35,
     ) -> None:
-        self.size, self.log_zoom, self.object_share = size, np.log(zoom), object_share
-        self.flip, self.least_visible = flip, least_visible
+        self.size, self.log_zoom, self.patch = size, np.log(zoom), None if patch is None else np.array(patch, float)
+        if self.patch is not None and (self.patch.shape != (2, 2) or self.patch.min() < 1):
+            raise ValueError(f"patch should be ((least width, most width), (least height, most height)), not {patch}")
+        self.object_share, self.whole_share, self.flip, self.least_visible = object_share, whole_share, flip, least_visible
 
-    def _origin(self, results: dict, boxes: np.ndarray, extent: np.ndarray) -> np.ndarray:
-        """The crop's top left corner in the zoomed image, whose width and height are `extent`."""
-        low, high = np.minimum(extent - self.size, 0), np.maximum(extent - self.size, 0)
+    def _shape(self, whole_image: np.ndarray | None) -> tuple[float, np.ndarray]:
+        """The zoom, and the width and height that the patch takes up in the crop."""
+        if whole_image is None and self.patch is None:
+            return np.exp(np.random.uniform(*self.log_zoom)), np.array([self.size, self.size])
+        sides = np.random.uniform(*np.transpose(self.patch)) if whole_image is None else whole_image
+        zoom = self.size / sides.max()
+        return zoom, (sides * zoom).round().clip(min=1).astype(int)
+
+    def _origin(self, results: dict, boxes: np.ndarray, extent: np.ndarray, filled: np.ndarray) -> np.ndarray:
+        """The patch's top left corner in the zoomed image, whose width and height are `extent`."""
+        low, high = np.minimum(extent - filled, 0), np.maximum(extent - filled, 0)
         chances = results["class_weights"][results["gt_bboxes_labels"]] * ~results["gt_ignore_flags"]
         if chances.any() and np.random.random() < self.object_share:
             box = boxes[np.random.choice(len(boxes), p=chances / chances.sum())]
-            low, high = np.clip(box[2:] - self.size, low, high), np.clip(box[:2], low, high)
+            low, high = np.clip(box[2:] - filled, low, high), np.clip(box[:2], low, high)
         return low + (high - low) * np.random.random(2)
 
     def transform(self, results: dict) -> dict:
-        image, zoom = results["img"], np.exp(np.random.uniform(*self.log_zoom))
+        image, extent = results["img"], np.array(results["img"].shape[1::-1])
+        is_whole = self.whole_share > 0 and np.random.random() < self.whole_share
+        zoom, filled = self._shape(extent if is_whole else None)
         boxes = results["gt_bboxes"] * np.tile(results["scale_factor"], 2) * zoom
-        origin = self._origin(results, boxes, np.array(image.shape[1::-1]) * zoom)
+        origin = self._origin(results, boxes, extent * zoom, filled)
         boxes -= np.tile(origin, 2)
         gains, shifts = np.array([zoom, zoom]), -origin
         if np.random.random() < self.flip:
-            boxes[:, [0, 2]] = self.size - boxes[:, [2, 0]]
-            gains[0], shifts[0] = -zoom, self.size + origin[0]
-        # Boxes count from pixel edges, and OpenCV from pixel centres.
-        matrix = np.column_stack([np.diag(gains), shifts + (gains - 1) / 2])
-        parts = [
-            cv2.warpAffine(x, matrix, (self.size, self.size), borderValue=(MID_GREY,) * 4) for x in in_fours(image)
-        ]
+            boxes[:, [0, 2]] = filled[0] - boxes[:, [2, 0]]
+            gains[0], shifts[0] = -zoom, filled[0] + origin[0]
+        crop = np.full((self.size, self.size, image.shape[2]), MID_GREY, np.uint8)
+        crop[: filled[1], : filled[0]] = _warped(image, gains, shifts, filled)
 
-        inside = boxes.clip(0, self.size)
-        visible = (inside[:, 2:] - inside[:, :2]).prod(1) / (boxes[:, 2:] - boxes[:, :2]).prod(1)
+        inside, sides = boxes.clip(0, np.tile(filled, 2)), boxes[:, 2:] - boxes[:, :2]
+        visible = (inside[:, 2:] - inside[:, :2]).prod(1) / sides.prod(1)
+        unclear = (visible < self.least_visible) | (is_whole & (sides.max(1) < LEAST_SIDE))
         kept = visible > 0
         return results | dict(
-            img=np.dstack(parts),
+            img=crop,
             img_shape=(self.size, self.size),
             gt_bboxes=inside[kept].astype(np.float32),
             gt_bboxes_labels=results["gt_bboxes_labels"][kept],
-            gt_ignore_flags=(results["gt_ignore_flags"] | (visible < self.least_visible))[kept],
+            gt_ignore_flags=(results["gt_ignore_flags"] | unclear)[kept],
         )
 
 

@@ -51,7 +51,9 @@ class BudgetTrainLoop(BaseLoop):
         runner, started = self.runner, time.monotonic() - self.seconds
         runner.call_hook("before_train")
         runner.model.train()
-        self.dataloader.sampler.start = self.iter * self.dataloader.batch_size
+        sampler = self.dataloader.sampler
+        sampler.batch_size, sampler.workers = self.dataloader.batch_size, self.dataloader.num_workers
+        sampler.start = self.iter * sampler.batch_size
         batches, non_finite = iter(self.dataloader), 0
         while self.progress < 1:
             batch = next(batches)

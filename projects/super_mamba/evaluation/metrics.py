@@ -8,7 +8,7 @@ import numpy as np
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
-from ..datasets.labels import read_split
+from ..datasets.labels import shared_split
 from .scoring import Report, score
 from .tables import Detections
 
@@ -35,7 +35,7 @@ class BoxMetric(BaseMetric):
         self, ann_file: str, score_thr: float = 0.25, max_detections: int | None = None, **settings: Any
     ) -> None:
         super().__init__(**settings)
-        self.split, self.score_thr, self.max_detections = read_split(Path(ann_file)), score_thr, max_detections
+        self.split, self.score_thr, self.max_detections = shared_split(Path(ann_file)), score_thr, max_detections
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         self.results += [detection_rows(sample["pred_instances"], sample["img_id"]) for sample in data_samples]

@@ -1,7 +1,9 @@
-# Train on crops around objects, and test on whole images at the same scale.
+# Train on crops around objects, and test on whole images at the same scale, sliced if they are large.
 # `--data` (or `data_root`) fills in the files, the classes and LoadImage's bands and scale.
 data_root = None
 longest_side = None  # resize every image to this many pixels, in place of the scale that suits the objects
+greyscale = False  # make colour images one band, as SOAR does with DOTA
+slicing = dict()  # for validation, testing and prediction, as in dict(size=1024, overlap=0.2); see docs/slicing.md
 
 train_pipeline = [
     dict(type="LoadImage", cache_megabytes=2048),
@@ -10,7 +12,6 @@ train_pipeline = [
     dict(type="GainOffsetJitter", gain=0.3, offset=30),
     dict(type="ColourJitter", hue=0.015, saturation=0.5),
 ]
-test_pipeline = [dict(type="LoadImage"), dict(type="PackDetInputs")]
 
 train_dataloader = dict(
     batch_size=16,
@@ -24,7 +25,7 @@ val_dataloader = dict(
     batch_size=1,
     num_workers=0,
     sampler=dict(type="DefaultSampler", shuffle=False),
-    dataset=dict(type="LabelledImages", pipeline=test_pipeline, test_mode=True),
+    dataset=dict(type="LabelledImages", test_mode=True),
 )
 test_dataloader = val_dataloader
 

@@ -1,7 +1,8 @@
-# An epoch is as many crops as there are training images. `--epochs` and `--max-time` replace this budget.
+# An epoch is a crop for each training image, and more for a large scene.
+# `--epochs` and `--max-time` replace this budget.
 train_cfg = dict(type="BudgetTrainLoop", max_epochs=300, max_minutes=None, val_interval=10)
-val_cfg = dict(type="ValLoop")
-test_cfg = dict(type="TestLoop")
+val_cfg = dict(type="SlicedValLoop")
+test_cfg = dict(type="SlicedTestLoop")
 
 optim_wrapper = dict(
     type="AutocastOptimWrapper",

@@ -2,30 +2,50 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` once it is whole."""
+def partial_path(path: Path) -> Iterator[Path]:
+    """A hidden path with the same suffix to write to. Its file takes the place of `path` once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".partial.{path.name}")
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` once it is whole and on the disk."""
+    with partial_path(path) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as file:
         file.write(json.dumps(content).encode())
+
+
+@contextmanager
+def writing_json_list(path: Path) -> Iterator[Callable[[list], None]]:
+    """Gives a function that adds items to the file's list, so that those of a long video need not stay in memory."""
+
+    def add(items: list) -> None:
+        if items:
+            file.write(b", " * (file.tell() > 1) + json.dumps(items)[1:-1].encode())
+
+    with replacing(path) as file:
+        file.write(b"[")
+        yield add
+        file.write(b"]")
 
 
 def relative_names(paths: Sequence[Path]) -> list[Path]:

@@ -1,7 +1,8 @@
 """Reading and writing while the network runs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -15,3 +16,18 @@ def ahead(items: Iterable[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = thread.submit(next, remaining, None)
             yield item
+
+
+@contextmanager
+def behind() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Gives a function that starts a job in another thread, once the job before it is done or has raised its error."""
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(lambda: None)
+
+        def start(job: Callable[[], None]) -> None:
+            nonlocal running
+            running.result()
+            running = thread.submit(job)
+
+        yield start
+        running.result()

@@ -84,7 +84,8 @@ def test_exif_rotation_is_applied_as_viewers_do(tmp_path):
     assert np.array_equal(read_pixels(path)[..., 0], np.rot90(GREY, -1))
 
 
-def test_files_that_cannot_be_read_whole_are_refused(tmp_path):
+def test_files_that_cannot_be_read_whole_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("super_mamba.datasets.images.MAX_PIXELS", 100_000)
     Image.new("1", (800, 700)).save(tmp_path / "huge.png")
     for name in ("cut.jpg", "cut.tif"):
         Image.effect_noise((200, 200), 50).save(tmp_path / name)
@@ -96,4 +97,4 @@ def test_files_that_cannot_be_read_whole_are_refused(tmp_path):
         "no.jpg": "No such",
     }.items():
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
-            read_pixels(tmp_path / name, max_pixels=100_000)
+            read_pixels(tmp_path / name)

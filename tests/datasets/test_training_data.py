@@ -1,20 +1,25 @@
 """From a COCO file to training crops."""
 
+import copy
 import json
 from collections import Counter
 from itertools import islice
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from torch.utils.data import DataLoader
 
+from super_mamba.datasets.collate import stack_crops
 from super_mamba.datasets.dataset import LabelledImages
-from super_mamba.datasets.labels import read_split
-from super_mamba.datasets.preprocessing import MID_GREY, Preprocessing
+from super_mamba.datasets.labels import Box, Scene, read_split, shared_split, write_split
+from super_mamba.datasets.preprocessing import Preprocessing
 from super_mamba.datasets.profile import profile_split
 from super_mamba.datasets.sampler import RareClassSampler
+from super_mamba.datasets.stretch import MID_GREY
 from super_mamba.datasets.transforms import ColourJitter, CropAroundObject, LoadImage
 from super_mamba.errors import InputError
 
@@ -78,7 +83,7 @@ def test_sampler_favours_rare_classes_and_starts_anywhere(tmp_path):
     assert dataset.get_data_info(0)["instances"][0]["bbox_label"] == 1  # by name, not by the file's order or ids
     sampler = RareClassSampler(dataset, seed=3)
     stream = list(islice(sampler, 4000))
-    draws = Counter(image for image, _ in stream)
+    draws = Counter(image for image, *_ in stream)
     assert len(draws) == 20  # empty images too
     assert draws[0] / draws[1] == pytest.approx(2, rel=0.15)
     sampler.start = 47
@@ -117,3 +122,85 @@ def test_colour_jitter_touches_colour_only():
     changed = (ColourJitter()(dict(img=image, partner="infrared.png"))["img"] != image).any((0, 1))
     assert changed.tolist() == [True, True, True, False]
     assert ColourJitter()(dict(img=image))["img"] is image  # four bands of unknown kind
+
+
+@given(st.integers(0, 9999), st.sampled_from([dict(patch=((60, 400), (60, 200))), dict(whole_share=1)]))
+def test_a_patch_of_any_shape_or_a_whole_image_keeps_its_box_on_its_object(seed, settings):
+    np.random.seed(seed)
+    left, top = np.random.randint(10, [540, 300])
+    image = np.full((360, 600, 1), MID_GREY, np.uint8)
+    image[top : top + 36, left : left + 48] += 100
+    sample = dict(
+        img=image,
+        scale_factor=(1, 1),
+        gt_bboxes=np.float32([[left, top, left + 48, top + 36], [0, 0, 4, 4]]),
+        gt_bboxes_labels=np.arange(2),
+        gt_ignore_flags=np.zeros(2, bool),
+        class_weights=np.array([1, 0]),
+    )
+    crop = CropAroundObject(size=96, object_share=1, **settings)(sample)
+    box, heat = crop["gt_bboxes"][0], (crop["img"][..., 0] - float(MID_GREY)) / 100
+    centre = [(heat.sum(axis) * (np.arange(96) + 0.5)).sum() / heat.sum() for axis in (0, 1)]
+    assert centre == pytest.approx((box[:2] + box[2:]) / 2, abs=0.3)
+    assert (box[2] - box[0]) / (box[3] - box[1]) == pytest.approx(48 / 36, rel=1e-4)
+    assert heat.sum() == pytest.approx((box[2:] - box[:2]).prod(), rel=0.1)
+    if "whole_share" in settings:
+        assert box[2] - box[0] == pytest.approx(48 * 96 / 600, rel=1e-4)
+        assert crop["gt_ignore_flags"].tolist() == [False, True]  # shrunk to under a pixel
+
+
+@pytest.fixture
+def large_scenes(tmp_path, monkeypatch):
+    """Scene n is 8 x 8 frames, and has an object in 8 * (n + 1) of them. No scene fits the cache."""
+    monkeypatch.setattr("super_mamba.datasets.dataset.FRAME_SIDE", 32)
+    scenes = []
+    for number in range(8):
+        Image.effect_noise((256, 256), 50).save(path := tmp_path / f"{number}.bmp")
+        corners = [(32 * (n % 8) + 9, 32 * (n // 8) + 9) for n in range(8 * (number + 1))]
+        scenes.append(Scene(path, 256, 256, [Box((x, y, x + 9, y + 9), "a") for x, y in corners]))
+    write_split(tmp_path / "train.json", scenes, ["a"])
+    pipeline = [LoadImage(bands=1), dict(type="LoadAnnotations", box_type=None), CropAroundObject(size=16)]
+    return LabelledImages(ann_file=str(tmp_path / "train.json"), metainfo=dict(classes=["a"]), pipeline=pipeline)
+
+
+def test_large_scenes_are_drawn_by_what_they_hold_and_mixed(large_scenes):
+    sampler = RareClassSampler(large_scenes, seed=0)
+    images = [draw.image for draw in islice(sampler, 200_000)]
+    assert len(sampler) == 8 * 36
+    assert np.bincount(images) / len(images) == pytest.approx(np.arange(1, 9) / 36, rel=0.15)
+    assert np.mean([len(set(batch)) for batch in np.reshape(images, (-1, 16))]) > 3
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_large_scene_is_decoded_once_for_many_patches_and_a_run_resumes(large_scenes, tmp_path, monkeypatch, workers):
+    def noted_read(self, path, partner):
+        with (tmp_path / "decoded").open("a") as file:
+            file.write(".")
+        return read(self, path, partner)
+
+    def crops(first_batch, batches):
+        sampler = RareClassSampler(large_scenes, seed=0)
+        sampler.start, sampler.batch_size, sampler.workers = 8 * first_batch, 8, workers
+        context = "fork" if workers else None
+        options = dict(num_workers=workers, collate_fn=stack_crops, multiprocessing_context=context)
+        loader = DataLoader(copy.deepcopy(large_scenes), 8, sampler=sampler, **options)
+        return sampler, torch.cat([batch["inputs"] for batch in islice(loader, batches)])
+
+    read = Preprocessing.read
+    monkeypatch.setattr(Preprocessing, "read", noted_read)
+    sampler, unbroken = crops(0, 80)
+    assert len((tmp_path / "decoded").read_text()) <= 12  # three rounds of four visits
+    assert crops(37, 20)[1].equal(unbroken[37 * 8 : 57 * 8])
+    for crop, draw in zip(unbroken[-20:], list(islice(sampler, 640))[-20:], strict=True):
+        assert np.array_equal(crop[0], large_scenes[draw._replace(later_seeds=())]["img"][..., 0])
+
+
+def test_greyscale_makes_colour_one_band(tmp_path):
+    split = read_split(write_coco(tmp_path, [(0, 4, [0, 0, 9, 9])]))
+    assert profile_split(split, 300, greyscale=True).preprocessing == Preprocessing(1, 1, 300, trained_side=600)
+
+
+def test_a_label_file_is_parsed_again_only_if_it_changed(tmp_path):
+    split = shared_split(path := write_coco(tmp_path, [(0, 4, [0, 0, 9, 9])]))
+    assert shared_split(path) is split
+    assert shared_split(write_coco(tmp_path, [])).scenes[0].boxes == []

@@ -13,7 +13,9 @@ from super_mamba.files import replacing
 def test_holds_all_that_is_needed_as_plain_data(trained):
     best, last = (torch.load(trained / name, weights_only=True) for name in ("best.pth", "last.pth"))
     assert (best["format_version"], best["classes"], best["category_ids"]) == (1, ["person", "car"], [1, 2])
-    assert best["preprocessing"] == dict(bands=1, scale=1, longest_side=None, stretch_percentile=1, stretch_gain=48)
+    assert best["preprocessing"] == dict(
+        bands=1, scale=1, longest_side=None, stretch_percentile=1, stretch_gain=48, trained_side=None
+    )
     assert best["config"]["model"]["bbox_head"]["head_module"]["num_classes"] == 2
     assert last.keys() - best.keys() == {"optimizer", "ema_state_dict", "loop"}
     torch.testing.assert_close(best["state_dict"], last["state_dict"])

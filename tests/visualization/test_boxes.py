@@ -26,3 +26,9 @@ def test_a_tiny_object_stays_uncovered():
     picture = np.array(draw_marks(np.zeros((99, 99, 3), np.uint8), [Mark((60, 60, 63, 63), "a", (255, 0, 0), 0.9)]))
     assert picture[61, 58:65, 0].tolist() == [0, 255, 0, 0, 0, 255, 0]
     assert not picture[60:63, 60:63].any()
+
+
+def test_frames_in_a_large_picture_do_not_bury_small_neighbours():
+    marks = [Mark((left, 2000, left + 8, 2008), "a", (255, 0, 0)) for left in (2000, 2010)]
+    picture = np.array(draw_marks(np.zeros((4000, 4000, 3), np.uint8), marks))
+    assert np.flatnonzero(picture[2004, :, 0]).tolist() == [1999, 2008, 2009, 2018]

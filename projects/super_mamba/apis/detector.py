@@ -1,38 +1,32 @@
 """From images to boxes with a trained model."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from mmdet.datasets.transforms import PackDetInputs
 from mmdet.structures import DetDataSample
 from mmengine.device import get_device
 
-from ..datasets.images import is_image
-from ..datasets.preprocessing import MAX_WHOLE_PIXELS
-from ..datasets.transforms import LoadImage
+from ..datasets.preprocessing import View
+from ..datasets.sources import Sources, find_inputs, frames
 from ..engine.checkpoint import build_stored_model, read_checkpoint, stored_profile
+from ..engine.config import is_classifier
+from ..engine.scoring_loops import data_sample
 from ..errors import InputError
+from ..inference.network import TorchNetwork
 from ..ops import scan_backend
+from ..slicing.detection import Network, detect
+from ..slicing.settings import Slicing
+from ..threads import ahead
 
-Source = str | Path | np.ndarray
 
-
-def image_files(source: str | Path, skipped_folder: Path | None = None) -> list[Path]:
-    """The file itself, or the images in a folder and its subfolders, in order of name."""
-    path = Path(source)
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
-        raise InputError(f"{source} does not exist.")
-    files = sorted(filter(is_image, path.rglob("*")))
-    if skipped_folder and not path.resolve().is_relative_to(skipped_folder := skipped_folder.resolve()):
-        files = [file for file in files if not file.resolve().is_relative_to(skipped_folder)]
-    if not files:
-        raise InputError(f"{source} has no images.")
-    return files
+def read_detector(model: str | Path) -> dict:
+    checkpoint = read_checkpoint(model)
+    if is_classifier(checkpoint["config"]):
+        raise InputError(f"{model} holds a classifier, which finds no boxes.")
+    return checkpoint
 
 
 class Detector:
@@ -42,34 +36,47 @@ class Detector:
         model: A checkpoint's path, or the name of shipped weights.
         device: Where to run. The default is a GPU if there is one.
         score_thr: The lowest score to report.
+        precision: "fp32", "bf16", or "auto" for bf16 where it is fast.
+        slicing: Settings of `Slicing`, such as `dict(size=640)`. They override those of the model's config.
     """
 
-    def __init__(self, model: str | Path, device: str | None = None, score_thr: float = 0.25) -> None:
-        checkpoint = read_checkpoint(model)
-        profile = stored_profile(checkpoint)
-        self.classes, self.category_ids, self.preprocessing = (
-            profile.classes,
-            profile.category_ids,
-            profile.preprocessing,
-        )
+    def __init__(
+        self,
+        model: str | Path,
+        device: str | None = None,
+        score_thr: float = 0.25,
+        precision: str = "auto",
+        slicing: dict[str, Any] | None = None,
+    ) -> None:
         self.device = torch.device(device or get_device())
-        self.scan_backend = scan_backend(self.device.type)
-        checkpoint["config"]["model"]["test_cfg"]["score_thr"] = score_thr
-        self.model = build_stored_model(checkpoint, model).to(self.device)
-        self._load, self._pack = (
-            LoadImage(max_pixels=MAX_WHOLE_PIXELS, **asdict(profile.preprocessing)),
-            PackDetInputs(),
+        self.scan_backend, self.score_thr = scan_backend(self.device.type), score_thr
+
+        checkpoint = read_detector(model)
+        profile, stored_slicing = stored_profile(checkpoint), checkpoint["config"].get("slicing")
+        self.network: Network = TorchNetwork(
+            build_stored_model(checkpoint, model).to(self.device), score_thr, precision
         )
 
-    def __call__(self, source: Source | Sequence[Source]) -> list[DetDataSample]:
-        """`source` is a file, a folder, an array [height, width, bands] with colour as RGB, or a list of those."""
-        if isinstance(source, np.ndarray):
-            return [self._detect(dict(img=source))]
-        if isinstance(source, str | Path):
-            return [self._detect(dict(img_path=str(file))) for file in image_files(source)]
-        return [sample for each in source for sample in self(each)]
+        self.classes, self.category_ids = profile.classes, profile.category_ids
+        self.preprocessing, self.slicing = profile.preprocessing, Slicing.of(stored_slicing, slicing)
 
-    @torch.no_grad()
-    def _detect(self, image: dict) -> DetDataSample:
-        packed = self._pack(self._load(image))
-        return self.model.test_step({key: [value] for key, value in packed.items()})[0]
+    def __call__(self, source: Sources, infrared: Sources | None = None) -> list[DetDataSample]:
+        """`source` is a file, a folder, a pattern, an array [height, width, bands] with colour as RGB, or a list.
+
+        A video gives a sample for each frame. `infrared` holds the partners of colour images: a folder pairs by name,
+        and anything else in order.
+        """
+        return list(self.stream(source, infrared))
+
+    def stream(self, source: Sources, infrared: Sources | None = None) -> Iterator[DetDataSample]:
+        """The same samples, each as soon as it is ready."""
+        inputs = find_inputs(source, infrared)
+        read = ((each.content, frame) for each in inputs for frame in frames(each, self.preprocessing))
+        for content, (view, video, number) in read if len(inputs) == 1 and not inputs[0].is_video else ahead(read):
+            facts: dict[str, Any] = dict(img_path=str(content)) if isinstance(content, Path) else {}
+            yield data_sample(self.rows(view), view, **facts, **(dict(frame=number) if video else {}))
+
+    def rows(self, view: View, report: Callable[[float], None] = lambda _: None) -> np.ndarray:
+        """One image's corners, scores and labels, best first. `report` hears the share that is done."""
+        rows = detect(self.network, view, self.slicing, report)
+        return rows[rows[:, 4] >= self.score_thr]  # merging lowers the scores of unfinished pieces

@@ -8,13 +8,15 @@ from mmdet.registry import DATA_SAMPLERS, DATASETS
 from mmengine import Config, DefaultScope
 from PIL import Image
 
-from ..datasets.preprocessing import for_display
-from ..datasets.profile import profile_split
-from ..engine.config import fit_loader
+from ..datasets.images import require_at_most
+from ..datasets.preprocessing import for_display, scaled_size
+from ..engine.checkpoint import build_stored_model, stored_profile
+from ..engine.config import config_profile, fit_loader
 from ..errors import InputError
+from ..slicing.detection import MAX_TILE_PIXELS
 from ..visualization.boxes import GREY, Mark, class_mark, draw_marks, save_picture
 from ..visualization.plots import plot_heat_maps
-from .detector import Detector
+from .detector import read_detector
 from .runs import config_split
 
 MARGIN = 4
@@ -23,7 +25,7 @@ MARGIN = 4
 def draw_training_samples(config: Config, count: int, path: Path) -> None:
     """A run's first `count` augmented samples, in a grid. A pair's infrared band is beside its colour."""
     split = config_split(config, "train")
-    profile, loader = profile_split(split, config.get("longest_side")), config.train_dataloader
+    profile, loader = config_profile(config, split), config.train_dataloader
     fit_loader(loader, profile, split.path)
     with DefaultScope.overwrite_default_scope("mmdet"):
         dataset = DATASETS.build(loader.dataset)
@@ -47,17 +49,22 @@ def draw_training_samples(config: Config, count: int, path: Path) -> None:
     save_picture(grid, path)
 
 
-def draw_heat_maps(detector: Detector, image: Path, path: Path) -> None:
+def draw_heat_maps(source: str, image: Path, path: Path) -> None:
     """For each of the neck's outputs, how far each point's features lie from the map's mean."""
     if not image.is_file():
         raise InputError(f"{image} is not an image file.")
     if path.resolve() == image.resolve():
         raise InputError(f"The heat maps would overwrite {image}.")
-    outputs: list[torch.Tensor] = []
-    with detector.model.neck.register_forward_hook(lambda _module, _inputs, maps: outputs.extend(maps)):
-        (sample,) = detector(image)
-    heats = [(x[0] - x[0].mean((1, 2), keepdim=True)).norm(dim=0).cpu().numpy() for x in outputs]
-    names = [f"P{int(math.log2(stride))}" for stride in detector.model.bbox_head.featmap_strides]
-    (height, width), (x_scale, y_scale) = sample.batch_input_shape, sample.scale_factor
-    picture = detector.preprocessing.picture(image)
-    plot_heat_maps(picture, dict(zip(names, heats, strict=True)), (width / x_scale, height / y_scale), path)
+    checkpoint = read_detector(source)
+    model, preprocessing = build_stored_model(checkpoint, source), stored_profile(checkpoint).preprocessing
+    view = preprocessing.open(image)
+    size = scaled_size(view.width, view.height, preprocessing.scale_for(view.width, view.height))
+    require_at_most(MAX_TILE_PIXELS, *size, f"At the model's scale, {image}")
+    pixels = torch.from_numpy(preprocessing.resized(view.whole())).permute(2, 0, 1)
+    with torch.no_grad():
+        inputs = model.data_preprocessor(dict(inputs=[pixels]))["inputs"]
+        heats = [(x[0] - x[0].mean((1, 2), keepdim=True)).norm(dim=0).numpy() for x in model.extract_feat(inputs)]
+    names = [f"P{int(math.log2(stride))}" for stride in model.bbox_head.featmap_strides]
+    picture = view.picture()
+    extent = picture.shape[1] * inputs.shape[3] / size[0], picture.shape[0] * inputs.shape[2] / size[1]
+    plot_heat_maps(picture, dict(zip(names, heats, strict=True)), extent, path)

@@ -1,39 +1,108 @@
-"""Running a detector over files, into predictions.json and pictures."""
+"""Running a detector over files, into predictions.json, pictures, videos and GeoJSON."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from ..console import tracked
+import numpy as np
+
+from ..console import progress
+from ..datasets.preprocessing import Preprocessing
+from ..datasets.sources import Frame, Input, find_inputs, frames
+from ..datasets.videos import writing_video
 from ..errors import InputError
-from ..evaluation.metrics import detection_rows
 from ..evaluation.tables import Detections, to_records
-from ..files import relative_names, write_json
-from ..visualization.boxes import detection_marks, draw_marks, picture_paths, save_picture
-from .detector import Detector, image_files
+from ..files import relative_names, write_json, writing_json_list
+from ..threads import ahead, behind
+from ..visualization.boxes import detection_marks, draw_view, picture_paths, save_picture
+from .detector import Detector
+from .geojson import feature_collection
 
 
-class Outcome(NamedTuple):
-    images: int
-    records: list[dict]
-    failures: list[str]  # a message for each file that could not be read
+@dataclass
+class Outcome:
+    images: int = 0  # a video's frames each count
+    objects: int = 0
+    failures: list[str] = field(default_factory=list)  # a message for each file that could not be done to its end
+    notes: list[str] = field(default_factory=list)
 
 
-def predict_files(detector: Detector, sources: Sequence[str], folder: Path, draw: bool) -> Outcome:
-    """An unreadable file does not stop the others."""
-    files = list({file.resolve(): file for source in sources for file in image_files(source, folder)}.values())
-    pictures = picture_paths(files, folder) if draw else []
-    folder.mkdir(parents=True, exist_ok=True)
-    names, records, failures = [name.as_posix() for name in relative_names(files)], [], []
-    for index, file in enumerate(tracked(files, "Detecting")):
+def _read(inputs: Sequence[Input], preprocessing: Preprocessing) -> Iterator[tuple[int, Frame | InputError]]:
+    """Each frame after its input's index. An error takes the place of the rest of its input only."""
+    for index, each in enumerate(inputs):
         try:
-            found = Detections.of(detection_rows(detector(file)[0].pred_instances, index))
+            for frame in frames(each, preprocessing):
+                yield index, frame
         except InputError as error:
-            failures.append(str(error))
-            continue
-        records += to_records(found, names, detector.classes, detector.category_ids)
-        if draw:
-            image = detector.preprocessing.picture(file)
-            save_picture(draw_marks(image, detection_marks(found, detector.classes)), pictures[index])
-    write_json(folder / "predictions.json", records)
-    return Outcome(len(files) - len(failures), records, failures)
+            yield index, error
+
+
+class _Outputs:
+    """Where each frame's results go. Drawing happens in another thread, while the network takes the next frame."""
+
+    def __init__(self, detector: Detector, folder: Path, stack: ExitStack) -> None:
+        self.detector, self.folder, self.outcome = detector, folder, Outcome()
+        self._add_records = stack.enter_context(writing_json_list(folder / "predictions.json"))
+        self._open_video = stack.enter_context(ExitStack())
+        self._later = stack.enter_context(behind())
+
+    def _draw(self, frame: Frame, found: Detections, path: Path) -> None:
+        picture = draw_view(frame.view, detection_marks(found, self.detector.classes))
+        if not frame.video:
+            return save_picture(picture, path)
+        if frame.number == 0:
+            self._open_video.close()
+            try:
+                self._add_frame = self._open_video.enter_context(writing_video(path, frame.video.rate, *picture.size))
+            except InputError as error:  # its boxes are still worth having
+                self.outcome.failures.append(str(error))
+                self._add_frame = lambda _: None
+        self._add_frame(np.asarray(picture))
+
+    def add(self, frame: Frame, rows: np.ndarray, name: str, drawn: Path | None) -> None:
+        found = Detections(np.zeros(len(rows), int), rows[:, 5].astype(int), rows[:, :4], rows[:, 4])
+        records = to_records(found, [name], self.detector.classes, self.detector.category_ids)
+        self._add_records([dict(record, frame=frame.number) for record in records] if frame.video else records)
+        self.outcome.images += 1
+        self.outcome.objects += len(records)
+        if frame.view.raster.is_geotiff:
+            try:
+                write_json(self.folder / f"{name}.geojson", feature_collection(frame.view.raster, rows[:, :4], records))
+            except InputError as error:
+                self.outcome.notes.append(str(error))
+        if drawn:
+            self._later(partial(self._draw, frame, found, drawn))
+
+
+def predict_files(
+    detector: Detector, sources: Sequence[str], folder: Path, draw: bool, infrared: str | None = None
+) -> Outcome:
+    """An unreadable file does not stop the others."""
+    inputs = list({os.path.realpath(str(x.content)): x for x in find_inputs(sources, infrared, [folder])}.values())
+    files, partners = ([x for x in column if isinstance(x, Path)] for column in zip(*inputs, strict=True))
+    names = [name.as_posix() for name in relative_names(files)]
+    drawn = picture_paths(files, folder, partners) if draw else [None] * len(files)
+    with ExitStack() as stack:
+        report, outputs = stack.enter_context(progress()), _Outputs(detector, folder, stack)
+
+        def report_share(index: int, frame: Frame, share: float) -> None:
+            length = max(frame.video.length, frame.number + 1) if frame.video else 1
+            report((index + (frame.number + share) / length) / len(inputs), f"Detecting {index + 1}/{len(inputs)}")
+
+        failed = None
+        for index, frame in ahead(_read(inputs, detector.preprocessing)):
+            if index == failed:
+                continue
+            try:
+                if isinstance(frame, InputError):
+                    raise frame
+                rows = detector.rows(frame.view, partial(report_share, index, frame))
+            except InputError as error:
+                outputs.outcome.failures.append(str(error))
+                failed = index
+            else:
+                outputs.add(frame, rows, names[index], drawn[index])
+    return outputs.outcome

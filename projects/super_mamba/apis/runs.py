@@ -1,7 +1,7 @@
 """Training and testing. Everything that the user gave is checked before any work starts."""
 
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +11,25 @@ from mmengine.device import get_device
 
 from ..console import console, tracked
 from ..datasets.labels import Split, read_split
-from ..datasets.preprocessing import MAX_WHOLE_PIXELS
 from ..datasets.profile import (
     DataProfile,
     check_images,
     load_split,
     object_sides,
-    profile_split,
     require_bands,
     require_known_classes,
     shared_images,
 )
 from ..engine.checkpoint import read_checkpoint, stored_profile
-from ..engine.config import fit_loader, fit_model, is_classifier
+from ..engine.config import config_profile, fit_loader, fit_model, is_classifier
 from ..engine.memory import keep_freed_memory
 from ..engine.runner import DetectionRunner
 from ..errors import InputError
 from ..evaluation.tables import Detections, to_records
 from ..files import relative_names, write_json
 from ..ops import scan_backend
-from ..visualization.boxes import draw_marks, mistake_marks, picture_paths, save_picture
+from ..slicing.settings import Slicing
+from ..visualization.boxes import draw_view, mistake_marks, picture_paths, save_picture
 from ..visualization.plots import plot_report
 from .evaluate import write_report
 
@@ -43,8 +42,9 @@ def config_split(config: Config, name: str) -> Split:
 
 def _fit_scoring(config: Config, stage: str, split: Split, profile: DataProfile, source: Path | str) -> None:
     """Check `split` against the model from `source`, and make it the one that "val" or "test" scores."""
+    Slicing.of(config.get("slicing"))
     require_known_classes(split, profile.classes, source)
-    require_bands(split, check_images(split, MAX_WHOLE_PIXELS), profile.preprocessing)
+    require_bands(split, check_images(split), profile.preprocessing)
     fit_loader(config[f"{stage}_dataloader"], profile, split.path)
     if is_classifier(config):
         object_sides(split)
@@ -111,13 +111,15 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
         config.train_cfg.update(max_epochs=epochs, max_minutes=minutes)
 
     train_split, val_split = config_split(config, "train"), config_split(config, "val")
-    profile = profile_split(train_split, config.get("longest_side"))
+    profile = config_profile(config, train_split)
     if start_from:
         stored, found = stored_profile(start_from[1]), profile.preprocessing
         if is_classifier(start_from[1]["config"]) and not is_classifier(config):  # its encoder knows no classes
             stored = replace(profile, preprocessing=stored.preprocessing)
         require_known_classes(train_split, stored.classes, start_from[0])
         require_bands(train_split, found.bands, stored.preprocessing)
+        if config.get("greyscale") and stored.preprocessing.bands != 1:
+            raise InputError(f"greyscale=True makes one band, and {start_from[0]} takes {stored.preprocessing.bands}.")
         profile = stored if resumed else replace(stored, preprocessing=replace(found, bands=stored.preprocessing.bands))
     object_sides(val_split)
     _fit_scoring(config, "val", val_split, profile, train_split.path)
@@ -143,9 +145,8 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
 
 def _draw_mistakes(found: Detections, split: Split, profile: DataProfile, paths: list[Path]) -> None:
     for index, scene in enumerate(tracked(split.scenes, "Drawing")):
-        image = profile.preprocessing.picture(scene.path)
         marks = mistake_marks(found.take(found.images == index), scene, profile.classes)
-        save_picture(draw_marks(image, marks), paths[index])
+        save_picture(draw_view(profile.preprocessing.open(scene.path, scene.partner), marks), paths[index])
 
 
 def test(config: Config, source: str, split_name: str = "val", show_dir: Path | None = None) -> dict[str, Any]:
@@ -156,10 +157,14 @@ def test(config: Config, source: str, split_name: str = "val", show_dir: Path | 
         raise InputError(f"Of {source} and {config.filename}, one is a classifier and the other a detector.")
     if is_classifier(config):
         config.test_evaluator.pop("score_thr", None)
-        if show_dir or config.test_evaluator != dict(type="ClassMetric"):
-            raise InputError(f"{source} is a classifier. --metric, --max-dets and --show-dir are for detectors.")
+        for_detectors = show_dir or config.get("slicing") or "precision" in config.test_cfg
+        if for_detectors or config.test_evaluator != dict(type="ClassMetric"):
+            raise InputError(
+                f"{source} is a classifier, so it takes no --metric, --max-dets, --show-dir, --precision or slicing."
+            )
+    config.slicing = asdict(Slicing.of(checkpoint["config"].get("slicing"), config.get("slicing")))
     _fit_scoring(config, "test", split, profile, source)
-    pictures = picture_paths(files, show_dir) if show_dir else []
+    pictures = picture_paths(files, show_dir, [x.partner for x in split.scenes if x.partner]) if show_dir else []
     config.update(resume=False, custom_hooks=[])
     runner = _runner(config, profile, (source, checkpoint))
     with runner.cleanup:

@@ -3,7 +3,10 @@
 import argparse
 import math
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
+
+from ..slicing.settings import MERGES, METRICS, Slicing
 
 
 def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
@@ -29,6 +32,37 @@ def _setting(text: str) -> str:
 
 def add_score_thr(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("--score-thr", type=score, default=0.25, metavar="X", help=f"{meaning} (default: %(default)s)")
+
+
+def add_inference(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], help="default: auto, which is bf16 where fast")
+    group = parser.add_argument_group("slicing", "Each default gives way to the `slicing` of the model's config.")
+
+    def add(flag: str, setting: str, meaning: str, **details: Any) -> None:
+        default = getattr(Slicing, setting)
+        group.add_argument(
+            flag, dest=f"slicing_{setting}", help=meaning + f" (default: {default})" * bool(default), **details
+        )
+
+    add("--slice", "size", "cut tiles of N px; by default only large images are cut", type=int, metavar="N")
+    add("--overlap", "overlap", "the share of a tile that its neighbour sees too", type=float, metavar="X")
+    add(
+        "--whole-image",
+        "whole_image",
+        "also look at the image shrunk to one tile",
+        action=argparse.BooleanOptionalAction,
+    )
+    add("--merge", "merge", "how the tiles' boxes become one list", choices=MERGES)
+    add("--merge-metric", "metric", "how SAHI's three merges measure overlap", choices=METRICS)
+    add("--merge-thr", "threshold", "the least overlap of two boxes of one object", type=float, metavar="X")
+    add("--tile-batch", "batch", "tiles at a time; by default it goes by their size", type=int, metavar="N")
+
+
+def slicing_from(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were given, checked before anything is loaded."""
+    given = {x.name: value for x in fields(Slicing) if (value := getattr(args, f"slicing_{x.name}")) is not None}
+    Slicing.of(given)
+    return given
 
 
 def add_cfg_options(parser: argparse.ArgumentParser) -> None:

@@ -35,11 +35,10 @@ def run(args: argparse.Namespace) -> None:
 
         plot_runs(args.work_dirs, args.out, args.against)
     else:
-        from ..apis.detector import Detector
         from ..apis.inspection import draw_heat_maps, draw_training_samples
 
         if args.kind == "samples":
             draw_training_samples(config_from(args.config, args.cfg_options, data_root=args.data), args.count, args.out)
         else:
-            draw_heat_maps(Detector(args.model), args.image, args.out)
+            draw_heat_maps(args.model, args.image, args.out)
     console.print(f"Wrote {args.out}")

@@ -1,32 +1,38 @@
-"""Find objects in images, and write predictions.json and pictures."""
+"""Find objects in images and videos, and write predictions.json and pictures."""
 
 import argparse
 from pathlib import Path
 
 from ..errors import InputError
-from .options import add_score_thr
+from .options import add_inference, add_score_thr, slicing_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint, or the name of shipped weights")
-    parser.add_argument("sources", metavar="SOURCE", nargs="+", help="image files and folders")
+    parser.add_argument("sources", metavar="SOURCE", nargs="+", help="images, videos, folders and patterns")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
     add_score_thr(parser, "the lowest score to report")
-    parser.add_argument("--no-draw", action="store_true", help="write no pictures")
+    parser.add_argument("--no-draw", action="store_true", help="write no pictures or videos")
+    parser.add_argument(
+        "--infrared", metavar="SOURCE", help="the partners of colour sources: a folder, by name, or else in order"
+    )
+    add_inference(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    slicing = slicing_from(args)
+
     from ..apis.detector import Detector
     from ..apis.prediction import predict_files
     from ..console import console
     from ..engine.memory import keep_freed_memory
 
     keep_freed_memory()
-    detector = Detector(args.model, score_thr=args.score_thr)
+    detector = Detector(args.model, score_thr=args.score_thr, precision=args.precision or "auto", slicing=slicing)
     console.print(f"Device: {detector.device}. Scan backend: {detector.scan_backend}.")
-    outcome = predict_files(detector, args.sources, args.out, draw=not args.no_draw)
-    console.print(
-        f"Found {len(outcome.records)} objects in {outcome.images} images. Wrote {args.out / 'predictions.json'}"
-    )
+    outcome = predict_files(detector, args.sources, args.out, not args.no_draw, args.infrared)
+    for note in outcome.notes:
+        console.print(note)
+    console.print(f"Found {outcome.objects} objects in {outcome.images} images. Wrote {args.out / 'predictions.json'}")
     if outcome.failures:
-        raise InputError("\n  ".join(["These files were left out:", *outcome.failures]))
+        raise InputError("\n  ".join(["These files could not be done:", *outcome.failures]))

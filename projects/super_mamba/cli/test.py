@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from .evaluate import add_scoring, print_metrics
-from .options import add_config_and_data, config_from
+from .options import add_config_and_data, add_inference, config_from, slicing_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--show-dir", type=Path, metavar="DIR", help="draw hits, false alarms and misses into this folder"
     )
     add_scoring(parser)
+    add_inference(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
     flags = {
         "test_evaluator.type": args.metric and {"coco": "BoxMetric", "dota": "DotaMetric"}[args.metric],
         "test_evaluator.max_detections": args.max_dets,
+        "test_cfg.precision": args.precision,
+        "slicing": slicing_from(args),
     }
     config = config_from(args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir, **flags)
     config.test_evaluator.score_thr = args.score_thr

@@ -11,7 +11,8 @@ from mmengine.registry import FUNCTIONS
 from torchvision.transforms import v2
 
 from .dataset import LabelledImages
-from .preprocessing import MID_GREY, in_fours
+from .preprocessing import in_fours
+from .stretch import MID_GREY
 
 
 @DATASETS.register_module()
@@ -22,7 +23,7 @@ class LabelledObjects(LabelledImages):
         images = super().load_data_list()
         records = [dict(image, instances=[x]) for image in images for x in image["instances"] if not x["ignore_flag"]]
         labels = [record["instances"][0]["bbox_label"] for record in records]
-        self.class_counts = np.eye(len(self.class_weights), dtype=np.int32)[labels]
+        self.frame_counts, self.holdings = np.ones(len(records), int), list(self.class_weights[labels, None])
         return records
 
 

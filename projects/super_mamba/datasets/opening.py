@@ -14,7 +14,13 @@ from .rasters import ArrayRaster, Raster
 MAX_WINDOWED_PIXELS = 5_000_000_000
 _SMALL_PIXELS = 2**24  # a plain TIFF of up to this size is quicker to decode whole
 # The kinds that GDAL and tifffile decode alike.
-_WINDOWED_KINDS = {PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.YCBCR}
+_WINDOWED_KINDS = {
+    PHOTOMETRIC.MINISBLACK,
+    PHOTOMETRIC.MINISWHITE,
+    PHOTOMETRIC.RGB,
+    PHOTOMETRIC.PALETTE,
+    PHOTOMETRIC.YCBCR,
+}
 
 
 def _suits_windows(series: Any) -> bool:

@@ -152,4 +152,6 @@ def in_fours(image: np.ndarray) -> list[np.ndarray]:
 
 def for_display(image: np.ndarray) -> np.ndarray:
     """RGB from 8-bit pixels: the first three bands, or the first as grey."""
-    return np.ascontiguousarray(image[..., :3]) if image.shape[2] >= 3 else cv2.cvtColor(image[..., 0], cv2.COLOR_GRAY2RGB)
+    return (
+        np.ascontiguousarray(image[..., :3]) if image.shape[2] >= 3 else cv2.cvtColor(image[..., 0], cv2.COLOR_GRAY2RGB)
+    )

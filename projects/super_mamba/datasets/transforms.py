@@ -89,13 +89,21 @@ class CropAroundObject(BaseTransform):
         self.size, self.log_zoom, self.patch = size, np.log(zoom), None if patch is None else np.array(patch, float)
         if self.patch is not None and (self.patch.shape != (2, 2) or self.patch.min() < 1):
             raise ValueError(f"patch should be ((least width, most width), (least height, most height)), not {patch}")
-        self.object_share, self.whole_share, self.flip, self.least_visible = object_share, whole_share, flip, least_visible
+        self.object_share, self.whole_share, self.flip, self.least_visible = (
+            object_share,
+            whole_share,
+            flip,
+            least_visible,
+        )
 
     def _shape(self, whole_image: np.ndarray | None) -> tuple[float, np.ndarray]:
         """The zoom, and the width and height that the patch takes up in the crop."""
-        if whole_image is None and self.patch is None:
+        if whole_image is not None:
+            sides = whole_image
+        elif self.patch is not None:
+            sides = np.array([np.random.uniform(*lengths) for lengths in self.patch])
+        else:
             return np.exp(np.random.uniform(*self.log_zoom)), np.array([self.size, self.size])
-        sides = np.random.uniform(*np.transpose(self.patch)) if whole_image is None else whole_image
         zoom = self.size / sides.max()
         return zoom, (sides * zoom).round().clip(min=1).astype(int)
 

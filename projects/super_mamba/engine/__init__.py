@@ -3,7 +3,7 @@
 from .. import models
 from ..datasets import collate, dataset, objects, sampler, transforms
 from ..evaluation import classification, metrics
-from . import hooks, loop, muon, optimization
+from . import hooks, loop, muon, optimization, scoring_loops
 
 __all__ = [
     "classification",
@@ -17,5 +17,6 @@ __all__ = [
     "objects",
     "optimization",
     "sampler",
+    "scoring_loops",
     "transforms",
 ]

@@ -8,7 +8,8 @@ from typing import Any
 
 from mmengine import Config
 
-from ..datasets.profile import DataProfile
+from ..datasets.labels import Split
+from ..datasets.profile import DataProfile, profile_split
 from ..errors import InputError
 
 SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
@@ -59,6 +60,10 @@ def bands_key(backbone: dict) -> str:
 
 def is_classifier(config: dict) -> bool:
     return config["model"].get("type") == "CropClassifier"
+
+
+def config_profile(config: Config, train: Split) -> DataProfile:
+    return profile_split(train, config.get("longest_side"), config.get("greyscale", False))
 
 
 def fit_model(config: Config, profile: DataProfile) -> None:

@@ -51,7 +51,9 @@ def _placed(rows: np.ndarray, image: np.ndarray, window: np.ndarray) -> np.ndarr
     return placed
 
 
-def merge(found: dict[int, np.ndarray], windows: np.ndarray, slicing: Slicing, margin: float = EDGE_MARGIN) -> np.ndarray:
+def merge(
+    found: dict[int, np.ndarray], windows: np.ndarray, slicing: Slicing, margin: float = EDGE_MARGIN
+) -> np.ndarray:
     """One list from the rows that were `found` in each of the `windows`, by its index."""
     rows = np.concatenate([np.empty((0, 6)), *found.values()])
     if len(windows) == 1 or not len(rows):

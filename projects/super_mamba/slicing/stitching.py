@@ -11,7 +11,6 @@ from numpy import ndarray
 from .neighbours import box_at, overlap, overlapping_pairs
 
 OUTWARD = np.array([-1, -1, 1, 1])  # the direction in which each side of a box grows
-P=[4,1,1]
 CREDIBLE = 0.25  # a box with less than this share of its object's best score does not shape the result
 UNFINISHED = 0.5  # the share of its score that is left to a piece whose continuation no tile found
 
@@ -59,18 +58,28 @@ def _link(boxes: ndarray, tiles: ndarray, whole: ndarray, pairs: ndarray, thresh
 
 
 def _fuse(rows: ndarray, objects: ndarray, cut: ndarray, own: ndarray, coarse: ndarray, margin: float) -> ndarray:
-    """One row for each object. `rows` are grouped by object, best first, and `own` is each one's tile."""
+    """One row for each object. `rows` are grouped by object, best first, and `own` is each one's tile.
+
+    `cut` marks the sides that touch an inner edge, and `coarse` the rows that come from the shrunk image.
+    """
     begins = np.diff(objects, prepend=-1) > 0
     starts, of = np.flatnonzero(begins), begins.cumsum() - 1
     fused, scores = rows[starts], rows[:, 4]
     credible = scores >= CREDIBLE * fused[of, 4]
-    reach = np.maximum.reduceat(np.where(credible[:, None], rows[:, :4] * OUTWARD, -np.inf), starts)
-    fused[:, :4] = reach * OUTWARD
-    goes_on = reach[of] - own * OUTWARD > margin  # another tile saw the object beyond this side of the box's tile
-    fused[np.logical_or.reduceat(credible & (cut & ~goes_on).any(1), starts), 4] *= UNFINISHED
+    sharp = credible & ~coarse
 
-    whole = credible & ~(cut | goes_on).any(1)
-    whole &= ~(coarse & np.logical_or.reduceat(whole & ~coarse, starts)[of])  # tiles see more sharply
+    def in_any(flags: ndarray) -> ndarray:
+        return np.logical_or.reduceat(flags, starts)
+
+    reach = np.maximum.reduceat(np.where(sharp[:, None], rows[:, :4] * OUTWARD, -np.inf), starts)
+    goes_on = reach[of] - own * OUTWARD > margin  # another tile saw the object beyond this side of the box's tile
+    unfinished = in_any(sharp & (cut & ~goes_on).any(1))
+    fused[:, :4] = reach * OUTWARD
+    fused[unfinished, 4] *= UNFINISHED
+
+    whole = sharp & ~(cut | goes_on).any(1)
+    # The shrunk image's box is the last resort, since the tiles see more sharply.
+    whole |= credible & coarse & (~in_any(whole) & (unfinished | ~in_any(sharp)))[of]
     weights = scores * whole
     total = np.add.reduceat(weights, starts)
     seen = total > 0
@@ -104,9 +113,10 @@ def stitch(rows: ndarray, tiles: ndarray, windows: ndarray, margin: float, thres
     pairs = pairs[tiles[pairs[:, 0]] != tiles[pairs[:, 1]]]
     agreements = _agreements(boxes, widened, whole, pairs, threshold)
     pairs, agreements = pairs[agreements > 0], agreements[agreements > 0]
-    # Fit counts most. The score keeps a faint near-duplicate from taking the partner of a confident box.
-    ends = (~cut[pairs].any(1)).sum(1)
-    pairs = pairs[np.argsort(-(agreements**P[0]) * P[1] ** ends * rows[pairs[:, 1], 4] ** P[2], kind="stable")]
+    # Fit counts most, and more for each side that both tiles saw: any two pieces that fill the overlap fit perfectly.
+    # The score keeps a faint near-duplicate from taking the partner of a confident box.
+    strengths = agreements**4 * 2.0 ** (~cut[pairs].any(1)).sum(1) * rows[pairs[:, 1], 4]
+    pairs = pairs[np.argsort(-strengths, kind="stable")]
     objects = _link(boxes, tiles, whole, pairs, threshold)
 
     order = np.argsort(objects, kind="stable")

@@ -13,10 +13,12 @@ from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
 from ..datasets.labels import Scene
+from ..datasets.preprocessing import View
+from ..datasets.videos import VIDEO_SUFFIXES
 from ..errors import InputError
 from ..evaluation.matching import FALSE_ALARM, HIT, IGNORED, match_at_half
 from ..evaluation.tables import Detections, Truth
-from ..files import relative_names
+from ..files import partial_path, relative_names
 
 GREY, MISSED = (170, 170, 170), (255, 220, 0)
 _OUTCOMES = {HIT: ("found", (40, 230, 130)), FALSE_ALARM: ("false", (255, 70, 70)), IGNORED: ("ignored", GREY)}
@@ -54,9 +56,11 @@ def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarr
 
 def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
     """`image` is RGB. A score, in percent, goes above its box where it would cover no box and no earlier score."""
-    picture = Image.fromarray(image)
-    pen, thickness = ImageDraw.Draw(picture), max(round(max(picture.size) / 1000), 1)
-    corners = [[max(round(value), 0) for value in mark.corners] for mark in marks]
+    picture, key_scale = Image.fromarray(image), max(round((image.shape[0] * image.shape[1]) ** 0.5 / 1000), 1)
+    table = np.reshape([mark.corners for mark in marks], (-1, 4)).round().clip(min=0).astype(int)
+    # Frames thicken with the picture, but not so far that they would bury small neighbours.
+    usual_side = np.median((table[:, 2:] - table[:, :2]).min(1)) if marks else 0
+    pen, thickness, corners = ImageDraw.Draw(picture), int(np.clip(usual_side // 12, 1, key_scale)), table.tolist()
     covered = np.zeros(image.shape[:2], bool)
     for (left, top, right, bottom), mark in zip(corners[::-1], marks[::-1], strict=True):
         frame = left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1
@@ -72,8 +76,15 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
             pen.rectangle((left - thickness, bottom - height, right, bottom - 1), fill=mark.colour)
             pen.text((left, bottom - thickness), text, "black", font, anchor="ls")
 
-    _draw_key(pen, marks, covered, thickness)
+    _draw_key(pen, marks, covered, key_scale)
     return picture
+
+
+def draw_view(view: View, marks: Sequence[Mark]) -> Image.Image:
+    """`marks` are in the source's pixels, though the picture of a very large source is smaller."""
+    image = view.picture()
+    scales = np.tile([image.shape[1] / view.width, image.shape[0] / view.height], 2)
+    return draw_marks(image, [mark._replace(corners=scales * mark.corners) for mark in marks])
 
 
 def class_mark(corners: Sequence[float], label: int, classes: Sequence[str], score: float | None = None) -> Mark:
@@ -97,15 +108,22 @@ def mistake_marks(found: Detections, scene: Scene, classes: Sequence[str]) -> li
     return marks
 
 
-def picture_paths(sources: Sequence[Path], folder: Path) -> list[Path]:
-    """A JPEG path under `folder` for each source. Sources of one name stay apart, and none is overwritten."""
+def picture_paths(sources: Sequence[Path], folder: Path, partners: Sequence[Path] = ()) -> list[Path]:
+    """A JPEG or MP4 path under `folder` for each source. Sources of one name stay apart, and none is overwritten."""
     names = relative_names(sources)
-    paths = [folder / (name if name.suffix.lower() in (".jpg", ".jpeg") else f"{name}.jpg") for name in names]
-    if clash := {path.resolve() for path in paths} & {source.resolve() for source in sources}:
+    paths, taken = [], set(names)
+    for name in names:
+        suffixes = [".mp4"] if name.suffix.lower() in VIDEO_SUFFIXES else [".jpg", ".jpeg"]
+        if name.suffix.lower() not in suffixes:
+            while name in taken:  # x.png gives x.png.jpg, unless that is another source's name
+                name = name.with_name(name.name + suffixes[0])
+            taken.add(name)
+        paths.append(folder / name)
+    if clash := {path.resolve() for path in paths} & {source.resolve() for source in (*sources, *partners)}:
         raise InputError(f"A drawn picture would overwrite {min(clash)}. Choose another output folder.")
     return paths
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path, quality=92, subsampling=0)  # full colour resolution keeps thin frames sharp
+    with partial_path(path) as partial:
+        picture.save(partial, quality=92, subsampling=0)  # full colour resolution keeps thin frames sharp

@@ -1,0 +1,281 @@
+"""Sliced inference beside SAHI. Needs the extra [bench].
+
+    python benchmarks/slicing.py scene data/hit-uav    a 5,120 px mosaic of val frames: time and mAP
+    python benchmarks/slicing.py merges data/hit-uav   mAP of each merge and tile size, on two such mosaics
+    python benchmarks/slicing.py perfect data/dota     each merge of a perfect detector's boxes, on real labels
+    python benchmarks/slicing.py huge data/hit-uav     memory for a 20,000 px GeoTIFF, and merging 200,000 boxes
+
+Each folder is one that `super-mamba convert` wrote.
+"""
+
+import argparse
+import logging
+import os
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import psutil
+import rasterio
+import shapely
+from PIL import Image
+from sahi import AutoDetectionModel
+from sahi.models.base import DetectionModel
+from sahi.predict import get_sliced_prediction
+from sahi.prediction import ObjectPrediction
+
+from super_mamba import Detector
+from super_mamba.apis.prediction import predict_files
+from super_mamba.datasets.labels import Box, Scene, Split, read_split
+from super_mamba.engine.memory import keep_freed_memory
+from super_mamba.evaluation.scoring import score
+from super_mamba.evaluation.tables import Detections
+from super_mamba.slicing.detection import detect, merge
+from super_mamba.slicing.grid import tile_grid
+from super_mamba.slicing.settings import Slicing
+from workloads import median_times, print_header, print_row
+
+WEIGHTS = "super-mamba_n_hit-uav"
+SIDE, TILE = 5120, 640
+MERGES = {
+    "Ours (stitch)": {},
+    "Greedy NMM, IoS": dict(merge="greedy_nmm"),
+    "NMM, IoS": dict(merge="nmm"),
+    "NMS, IoS": dict(merge="nms"),
+    "NMS, IoU": dict(merge="nms", metric="iou"),
+}
+
+
+def mosaic(frames, path):
+    """80 frames of 640x512 as one scene, with their labels."""
+    picture, boxes = Image.new("L", (SIDE, SIDE)), []
+    for index, frame in enumerate(frames[:80]):
+        corner = index % 8 * 640, index // 8 * 512
+        picture.paste(Image.open(frame.path), corner)
+        boxes += [Box(tuple(np.add(box.corners, corner * 2)), box.name, box.ignored) for box in frame.boxes]
+    picture.save(path, quality=95)
+    return Scene(path, SIDE, SIDE, boxes)
+
+
+def scores(scenes, classes, rows_of_each):
+    """mAP50 and mAP50-95 in percent."""
+    rows = [np.column_stack([np.full(len(x), n), x[:, 5], x[:, :5]]) for n, x in enumerate(rows_of_each)]
+    metrics = score(Split(Path(), scenes, {}, {}), classes, Detections.of(np.concatenate(rows))).metrics
+    return f"{100 * metrics['mAP50']:.1f} / {100 * metrics['mAP']:.1f}"
+
+
+class OurNetworkInSahi(DetectionModel):
+    """SAHI gets the very network that we use. Like its own wrappers, this shrinks the whole image to the tiles' size."""
+
+    def set_model(self, model):
+        self.model = model
+
+    def perform_inference(self, image):
+        self.scale = max(max(image.shape) / TILE, 1)
+        picture = Image.fromarray(image)
+        small = picture.resize([round(side / self.scale) for side in picture.size], Image.Resampling.NEAREST)
+        (self._original_predictions,) = self.model.network(np.array(small.convert("L"))[None, ..., None])
+
+    def _create_object_prediction_list_from_original_predictions(self, shift_amount_list, full_shape_list):
+        shift, shape = (np.ravel(x).tolist() for x in (shift_amount_list, full_shape_list))
+        self._object_prediction_list_per_image = [
+            [
+                ObjectPrediction([x * self.scale for x in row[:4]], int(row[5]), "", None, row[4], shift, shape)
+                for row in self._original_predictions.tolist()
+            ]
+        ]
+
+
+def run_sahi(model, path):
+    found = get_sliced_prediction(str(path), model, TILE, TILE, verbose=0).object_prediction_list
+    return np.reshape([(*x.bbox.to_xyxy(), x.score.value, x.category.id) for x in found], (-1, 6))
+
+
+class Timed:
+    def __init__(self, network):
+        self.network, self.seconds = network, 0
+
+    def __call__(self, images):
+        start = time.perf_counter()
+        rows = self.network(images)
+        self.seconds += time.perf_counter() - start
+        return rows
+
+
+def run_ours(detector, path):
+    return detector.rows(detector.preprocessing.open(path))
+
+
+def scene(data, folder, rounds):
+    os.environ["YOLO_OFFLINE"] = "1"
+    from ultralytics import YOLO
+
+    keep_freed_memory()
+    big = mosaic(read_split(data / "val.json").scenes[::3], folder / "scene.jpg")
+    print_header(
+        f"A {SIDE}x{SIDE} JPEG in tiles of {TILE} px, from the file to boxes, with each tool's defaults",
+        *("Lowest score", "Tool", "Seconds", "Against ours", "Outside the network", "mAP50 / mAP50-95"),
+    )
+    for threshold in (0.25, 0.001):
+        ours, theirs, plain = (
+            Detector(WEIGHTS, score_thr=threshold, precision=precision, slicing=dict(size=TILE))
+            for precision in ("auto", "auto", "fp32")
+        )
+        jobs, timers = {"Ours": partial(run_ours, ours)}, {"Ours": ours}
+        for name, detector in {"SAHI, our network": theirs, "SAHI, our network in fp32": plain}.items():
+            jobs[name] = partial(run_sahi, OurNetworkInSahi(model=detector, confidence_threshold=threshold))
+            timers[name] = detector
+        if threshold == 0.25:
+            untrained = AutoDetectionModel.from_pretrained("ultralytics", model=YOLO("yolov8n.yaml"), device="cpu")
+            jobs["SAHI, untrained YOLOv8n"] = partial(run_sahi, untrained)
+        times = median_times({name: partial(job, big.path) for name, job in jobs.items()}, rounds)
+        for name, job in jobs.items():
+            outside = quality = ""
+            if detector := timers.get(name):
+                detector.network, start = Timed(detector.network), time.perf_counter()
+                rows = job(big.path)
+                outside = f"{1 - detector.network.seconds / (time.perf_counter() - start):.0%}"
+                quality = scores([big], detector.classes, [rows])
+            ratio = f"{times[name] / times['Ours']:.2f}x"
+            print_row(threshold, name, f"{times[name] / 1000:.2f}", ratio, outside, quality)
+
+
+class Remembering:
+    """A network that sees each batch once, for trying several merges."""
+
+    def __init__(self, network):
+        self.network, self.found, self.score_thr = network, {}, 0
+
+    def __call__(self, images):
+        if (key := hash(images.tobytes())) not in self.found:
+            self.found[key] = self.network(images)
+        return [rows[rows[:, 4] >= self.score_thr] for rows in self.found[key]]
+
+
+def merges(data, folder, _):
+    frames = read_split(data / "val.json").scenes
+    scenes = [mosaic(frames[n::3], folder / f"{n}.png") for n in range(2)]
+    detector = Detector(WEIGHTS, score_thr=0.001, precision="fp32")
+    network, views = Remembering(detector.network), [detector.preprocessing.open(x.path) for x in scenes]
+
+    def quality(threshold, **settings):
+        network.score_thr = threshold
+        found = (detect(network, view, Slicing(**settings)) for view in views)
+        return scores(scenes, detector.classes, [rows[rows[:, 4] >= threshold] for rows in found])
+
+    print_header(f"mAP50 / mAP50-95 of {WEIGHTS} on 160 val frames", "Slicing", "From score 0.001", "From 0.25")
+    cases = MERGES | {
+        "Ours, with the whole image": dict(whole_image=True),
+        "Greedy NMM, IoS, with the whole image": dict(merge="greedy_nmm", whole_image=True),
+        "NMS, IoU, with the whole image": dict(merge="nms", metric="iou", whole_image=True),
+        "Ours, tiles of 448 px": dict(size=448),
+        "Ours, tiles of 1,024 px": dict(size=1024),
+    }
+    for name, settings in cases.items():
+        print_row(name, *(quality(threshold, **settings) for threshold in (0.001, 0.25)))
+
+
+def perfect_boxes(outlines, labels, windows, random):
+    """In each tile, the box around the part of every outline that is inside it."""
+    found = {}
+    for index, window in enumerate(windows):
+        parts = shapely.clip_by_rect(outlines, *window)
+        rows = np.column_stack([shapely.bounds(parts), random.uniform(0.5, 1, len(parts)), labels])
+        found[index] = rows[shapely.area(parts) > 0]
+    return found
+
+
+def perfect(data, *_):
+    splits = [read_split(data / f"{name}.json") for name in ("train", "val")]
+    scenes, classes = splits[0].scenes + splits[1].scenes, list(splits[0].category_ids)
+    print_header(
+        f"A perfect detector on {sum(len(x.boxes) for x in scenes)} objects: boxes returned, mAP50 / mAP50-95",
+        *("A tile sees part of the", "Tile", *MERGES),
+    )
+    shapes = {
+        "box": lambda box: shapely.box(*box.corners),
+        "polygon": lambda box: shapely.MultiPoint(np.reshape(box.polygons, (-1, 2))).convex_hull,
+    }
+    for kind, shape in shapes.items():
+        for size in (256, 512, 1024):
+            random, cases = np.random.default_rng(0), []
+            for each in scenes:
+                windows, labels = (
+                    tile_grid(each.width, each.height, size, 0.2),
+                    [classes.index(x.name) for x in each.boxes],
+                )
+                cases.append((perfect_boxes(list(map(shape, each.boxes)), labels, windows, random), windows))
+            results = ([merge(*case, Slicing(**settings)) for case in cases] for settings in MERGES.values())
+            print_row(kind, size, *(f"{sum(map(len, x))}, {scores(scenes, classes, x)}" for x in results))
+
+
+def write_huge_geotiff(path, picture, dtype, bands, side=20_000):
+    place = dict(crs="EPSG:32631", transform=rasterio.Affine(0.1, 0, 500_000, 0, -0.1, 5_000_000))
+    layout = dict(tiled=True, blockxsize=512, blockysize=512, compress="zstd", zstd_level=1, bigtiff="yes")
+    with rasterio.open(path, "w", "GTiff", side, side, bands, dtype=dtype, **place, **layout) as file:
+        for _, window in file.block_windows():
+            block = picture[window.row_off % SIDE :, window.col_off % SIDE :][: window.height, : window.width]
+            file.write(np.stack([block.astype(dtype)] * bands), window=window)
+
+
+def cost_of_predicting(path, frame):
+    """Seconds, objects, and the most memory above that of a model that has done one frame."""
+    keep_freed_memory()
+    detector, process, done = Detector(WEIGHTS), psutil.Process(), threading.Event()
+    detector(frame)
+    sizes, start = [process.memory_info().rss], time.perf_counter()
+
+    def watch():
+        while not done.wait(0.01):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    outcome = predict_files(detector, [str(path)], path.parent / "out", draw=True)
+    done.set()
+    return f"{time.perf_counter() - start:.0f}", outcome.objects, f"{(max(sizes) - sizes[0]) / 1e6:.0f}"
+
+
+def huge(data, folder, rounds):
+    random, windows = np.random.default_rng(0), tile_grid(20_000, 20_000, TILE, 0.2)
+    low, sides = random.uniform(0, 19_940, (122_000, 2)), random.uniform(8, 60, (122_000, 2))
+    low[:50], sides[:50] = random.uniform(0, 15_000, (50, 2)), 5000
+    objects, found = np.column_stack([low, low + sides]), {}
+    for index, window in enumerate(windows):
+        inside = objects[((objects[:, :2] < window[2:]) & (objects[:, 2:] > window[:2])).all(1)]
+        parts = (inside + random.normal(0, 0.5, inside.shape)).clip(np.tile(window[:2], 2), np.tile(window[2:], 2))
+        found[index] = np.column_stack([parts, random.random(len(parts)), np.zeros(len(parts))])
+    jobs = {name: partial(merge, found, windows, Slicing(**settings)) for name, settings in MERGES.items()}
+    print_header(
+        f"Merging {sum(map(len, found.values())):,} boxes of one class, with 50 huge objects", "Merge", "Seconds"
+    )
+    for name, milliseconds in median_times(jobs, rounds).items():
+        print_row(name, f"{milliseconds / 1000:.2f}")
+
+    frames = read_split(data / "val.json").scenes
+    picture = np.array(Image.open(mosaic(frames, folder / "scene.png").path))
+    print_header(
+        "`predict` on a 20,000x20,000 GeoTIFF, with its picture", "Pixels", "Seconds", "Objects", "MB above the model"
+    )
+    for dtype, bands in (("uint8", 3), ("float32", 1)):
+        write_huge_geotiff(folder / "huge.tif", picture, dtype, bands)
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            print_row(
+                f"{bands} x {dtype}", *fresh.submit(cost_of_predicting, folder / "huge.tif", frames[0].path).result()
+            )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (scene, merges, perfect, huge)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--rounds", type=int, default=3, help="timed turns of each tool")
+    args = parser.parse_args()
+    logging.getLogger("sahi").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as name:
+        parts[args.part](args.data, Path(name), args.rounds)

@@ -1,0 +1,113 @@
+"""An image is the same to a model whether it is an array, a file read whole, or a file read by window."""
+
+import numpy as np
+import pytest
+import tifffile
+from rasterio import Affine
+from rasterio.control import GroundControlPoint
+from shapely import Polygon
+
+from geotiffs import write_geotiff
+from super_mamba.apis.geojson import feature_collection
+from super_mamba.datasets import opening, preprocessing, rasters
+from super_mamba.datasets.geotiff import WindowedTiff
+from super_mamba.datasets.opening import open_raster
+from super_mamba.datasets.preprocessing import Preprocessing
+from super_mamba.errors import InputError
+
+BLANK = np.zeros((64, 64), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bands", "options"),
+    [
+        ("uint8", 3, dict(compress="deflate")),
+        ("uint8", 1, dict(photometric="miniswhite")),
+        ("uint16", 1, dict(nodata=0)),
+        ("uint16", 4, dict(interleave="band")),
+        ("int16", 1, dict(nodata=-9999, tiled=False, endianness="big")),
+        ("float32", 2, dict(nodata=float(np.finfo(np.float32).min))),
+    ],
+)
+def test_every_route_gives_the_same_pixels(tmp_path, monkeypatch, dtype, bands, options):
+    monkeypatch.setattr(rasters, "_SAMPLES", 1000)
+    monkeypatch.setattr(rasters, "_CHUNK_VALUES", 10_000)
+    ramp = np.linspace(20, 200, 300)[:, None]  # a window's own stretch would differ from the scene's
+    pixels = (np.random.default_rng(0).uniform(0, 50, (200, 300, bands)) + ramp).astype(dtype)
+    if "nodata" in options:
+        pixels[:, :100] = options["nodata"]
+    path, settings = write_geotiff(tmp_path / "a [1]?#!.TIF", pixels, **options), Preprocessing(bands)
+    array = np.ma.masked_equal(pixels, options["nodata"]) if "nodata" in options else pixels
+    expected = settings.conformed(~array if "photometric" in options else array, "array")
+    view = settings.open(path)
+    assert isinstance(view.raster, WindowedTiff)
+    assert np.array_equal(view.read((170, 30, 290, 140))[0], expected[30:140, 170:290])
+    assert view.read((0, 0, 100, 200))[1] == ("nodata" not in options)
+    monkeypatch.setattr(opening, "find_spec", lambda name: None)
+    assert np.array_equal(settings.read(path), expected)
+    with pytest.raises(InputError, match=r"super-mamba\[geo\]"):
+        open_raster(path).longitudes_latitudes(np.zeros((1, 2)))
+
+
+def test_a_palette_is_applied_by_window(tmp_path):
+    path = write_geotiff(tmp_path / "x.tif", BLANK + 1, palette={0: (0, 0, 0), 1: (200, 100, 50)})
+    assert Preprocessing(3).read(path)[5, 5].tolist() == [200, 100, 50]
+
+
+@pytest.mark.parametrize("form", ["nodata", "mask", "alpha"])
+def test_no_data_stays_out_of_the_stretch(tmp_path, form):
+    data = np.random.default_rng(0).integers(7000, 7100, (100, 60), np.uint16)
+    pixels = np.pad(data, [(0, 0), (0, 200)])
+    options = dict(nodata=dict(nodata=0), mask=dict(mask=pixels > 0), alpha={})[form]
+    stored = np.dstack([pixels, np.uint16(65535) * (pixels > 0)]) if form == "alpha" else pixels
+    image = Preprocessing(1).read(write_geotiff(tmp_path / "x.tif", stored, **options))
+    assert np.array_equal(image[:, :60], Preprocessing(1).conformed(data, "data"))
+    assert np.unique(image[:, 60:]).tolist() == [114]
+
+
+def test_bad_tiffs_are_refused_before_they_are_decoded(tmp_path):
+    whole = write_geotiff(tmp_path / "whole.tif", np.ones((300, 300), np.uint8)).read_bytes()
+    (tmp_path / "cut.tif").write_bytes(whole[:50_000])
+    (tmp_path / "virtual.tif").write_text('<VRTDataset rasterXSize="9" rasterYSize="9"/>')
+    tifffile.imwrite(
+        tmp_path / "vast.tif", (b"" for _ in range(400)), shape=(80_000,) * 2, dtype="u1", tile=(4096,) * 2
+    )
+    for name, cause in {
+        "cut.tif": "cut off",
+        "virtual.tif": "not a TIFF",
+        "vast.tif": "limit is 5,000,000,000",
+    }.items():
+        with pytest.raises(InputError, match=f"{name}.*{cause}"):
+            open_raster(tmp_path / name)
+
+
+def test_the_picture_of_a_large_image_shrinks(monkeypatch):
+    monkeypatch.setattr(preprocessing, "MAX_PICTURE_PIXELS", 600 * 300)
+    pixels = np.random.default_rng(0).integers(256, size=(300, 600), dtype=np.uint8)
+    view = preprocessing.View(Preprocessing(1), rasters.ArrayRaster(pixels.repeat(4, 0).repeat(4, 1)))
+    assert np.array_equal(view.picture(), np.dstack([pixels] * 3))
+
+
+CORNERS = [GroundControlPoint(row, column, 10 + column / 100, 50 - row / 100) for row in (0, 64) for column in (0, 64)]
+
+
+@pytest.mark.parametrize(
+    ("place", "bounds"),
+    [
+        # 10 m by 20 m. A degree is 111,319 m along the equator and 110,574 m across it; UTM scales by 0.9996.
+        ({}, (3, -20 / 110_574 / 0.9996, 3 + 10 / 111_319 / 0.9996, 0)),
+        (dict(crs="EPSG:4326", transform=Affine(0.01, 0, 10, 0, 0.01, 50)), (10, 50, 10.2, 50.4)),
+        (dict(crs="EPSG:4326", transform=None, gcps=CORNERS), (10, 49.6, 10.2, 50)),
+        (
+            dict(crs="EPSG:3857", transform=Affine(1113.194908, 0, 179.9 * 111319.4908, 0, -1e-6, 0)),
+            (179.9, 0, 180.1, 0),
+        ),
+    ],
+)
+def test_geojson_is_in_wgs_84_and_anticlockwise(tmp_path, place, bounds):
+    raster = open_raster(write_geotiff(tmp_path / "x.tif", BLANK, **place))
+    (feature,) = feature_collection(raster, np.array([[0.0, 0, 20, 40]]), [dict(score=1)])["features"]
+    polygon = Polygon(*feature["geometry"]["coordinates"])
+    assert polygon.bounds == pytest.approx(bounds, abs=1e-6)
+    assert polygon.exterior.is_ccw or not polygon.area
+    assert feature_collection(raster, np.empty((0, 4)), [])["features"] == []

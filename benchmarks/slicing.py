@@ -70,7 +70,7 @@ def scores(scenes, classes, rows_of_each):
 
 
 class OurNetworkInSahi(DetectionModel):
-    """SAHI gets the very network that we use. Like its own wrappers, this shrinks the whole image to the tiles' size."""
+    """SAHI gets the very network that we use. Like its own wrappers, this shrinks a whole image to a tile."""
 
     def set_model(self, model):
         self.model = model

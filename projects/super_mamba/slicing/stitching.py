@@ -73,13 +73,14 @@ def _fuse(rows: ndarray, objects: ndarray, cut: ndarray, own: ndarray, coarse: n
 
     reach = np.maximum.reduceat(np.where(sharp[:, None], rows[:, :4] * OUTWARD, -np.inf), starts)
     goes_on = reach[of] - own * OUTWARD > margin  # another tile saw the object beyond this side of the box's tile
-    unfinished = in_any(sharp & (cut & ~goes_on).any(1))
+    ends_here = sharp[:, None] & ~cut & (reach[of] - rows[:, :4] * OUTWARD <= margin)
+    unfinished = ~in_any(ends_here).all(1)
     fused[:, :4] = reach * OUTWARD
     fused[unfinished, 4] *= UNFINISHED
 
     whole = sharp & ~(cut | goes_on).any(1)
     # The shrunk image's box is the last resort, since the tiles see more sharply.
-    whole |= credible & coarse & (~in_any(whole) & (unfinished | ~in_any(sharp)))[of]
+    whole |= credible & coarse & (unfinished & ~in_any(whole))[of]
     weights = scores * whole
     total = np.add.reduceat(weights, starts)
     seen = total > 0

@@ -49,6 +49,14 @@ def test_every_route_gives_the_same_pixels(tmp_path, monkeypatch, dtype, bands, 
         open_raster(path).longitudes_latitudes(np.zeros((1, 2)))
 
 
+@pytest.mark.parametrize("dtype", ["u2", ">u2", "i2", "f2", "i4"])
+def test_the_stretch_is_the_documented_formula(dtype):
+    values = np.random.default_rng(0).integers(100, 2000, (40, 50))
+    low, median, high = np.percentile(values, [1, 50, 99])
+    expected = 114 + 48 * np.arcsinh(4 * (values - median) / (high - low))
+    np.testing.assert_allclose(Preprocessing(1).conformed(values.astype(dtype), "x")[..., 0], expected, atol=0.501)
+
+
 def test_a_palette_is_applied_by_window(tmp_path):
     path = write_geotiff(tmp_path / "x.tif", BLANK + 1, palette={0: (0, 0, 0), 1: (200, 100, 50)})
     assert Preprocessing(3).read(path)[5, 5].tolist() == [200, 100, 50]

@@ -1,5 +1,6 @@
 """The one image reader, for conversion, training and prediction. Pixels are [height, width, bands], colour as RGB."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 SUFFIXES = TIFF_SUFFIXES | {".bmp", ".jpeg", ".jpg", ".png", ".webp"}
 MAX_PIXELS = 1_000_000_000  # DOTA's largest scenes have 400 to 800 million
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+tifffile.logger().addHandler(logging.NullHandler())  # a bad file is reported once, as an InputError
 
 
 class ImageHeader(NamedTuple):

@@ -16,6 +16,11 @@ _SAMPLES = 2**18  # enough pixels to find a band's percentiles
 _CHUNK_VALUES = 2**22
 
 
+def window_starts(length: int, size: int, step: int) -> list[int]:
+    """Along one side of an image. The last window moves back, to end where the image does."""
+    return [*range(0, length - size, step), max(length - size, 0)]
+
+
 class Raster(ABC):
     name: Path | str
     width: int

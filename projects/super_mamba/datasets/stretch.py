@@ -23,7 +23,9 @@ class Stretch:
         self.spread = (high - low or (np.median(outliers) if outliers.size else 1e-12)) / 4
 
     def _levels(self, values: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):  # a float band's no-data value is often the largest that there is
+        with np.errstate(
+            over="ignore", invalid="ignore"
+        ):  # a float band's no-data value is often the largest that there is
             offsets = np.nan_to_num((values - self.median).astype(np.float32), nan=0, posinf=0, neginf=0)
             levels = MID_GREY + self.gain * np.arcsinh(offsets / np.float32(self.spread))
         return levels.round().clip(0, 255).astype(np.uint8)
@@ -34,7 +36,7 @@ class Stretch:
 
     def __call__(self, band: np.ndarray) -> np.ndarray:
         """No-data values and NaN come out as the median does."""
-        values = np.ma.getdata(band)
+        values = np.ma.getdata(band).astype(self.dtype, copy=False)  # the table is for one byte order
         levels = self._table.take(values.view(np.uint16)) if values.itemsize == 2 else self._levels(values)
         levels[np.ma.getmask(band)] = MID_GREY
         return levels

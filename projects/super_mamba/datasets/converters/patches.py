@@ -14,6 +14,7 @@ from ...files import replacing
 from ..images import read_pixels
 from ..labels import Box, Scene, clipped
 from ..preprocessing import Preprocessing
+from ..rasters import window_starts
 from .conversion import Conversion
 
 PADDING = (124, 116, 104)  # RGB
@@ -21,16 +22,12 @@ LEAST_COVERAGE = 0.6  # of a window by the image
 CUT = 2  # the difficult flag of an object that a patch's edge cuts
 
 
-def _starts(length: int, size: int, step: int) -> list[int]:
-    return [*range(0, length - size, step), max(length - size, 0)]
-
-
 def windows(width: int, height: int, size: int, gap: int, scales: Sequence[float]) -> list[tuple[int, int, int]]:
     """Each window's left, top and side. A scale divides the side and the gap; patches are not resized."""
     found = []
     for side, overlap in ((int(size / scale), int(gap / scale)) for scale in scales):
         coverage = min(width, side) * min(height, side) / side**2
-        corners = product(_starts(width, side, side - overlap), _starts(height, side, side - overlap))
+        corners = product(window_starts(width, side, side - overlap), window_starts(height, side, side - overlap))
         found += [(coverage, (left, top, side)) for left, top in corners]
     best = max(coverage for coverage, _ in found)
     return [

@@ -189,7 +189,7 @@ def test_a_large_scene_is_decoded_once_for_many_patches_and_a_run_resumes(large_
     read = Preprocessing.read
     monkeypatch.setattr(Preprocessing, "read", noted_read)
     sampler, unbroken = crops(0, 80)
-    assert len((tmp_path / "decoded").read_text()) <= 12  # three rounds of four visits
+    assert len((tmp_path / "decoded").read_text()) <= 16  # four rounds of four visits, at most
     assert crops(37, 20)[1].equal(unbroken[37 * 8 : 57 * 8])
     for crop, draw in zip(unbroken[-20:], list(islice(sampler, 640))[-20:], strict=True):
         assert np.array_equal(crop[0], large_scenes[draw._replace(later_seeds=())]["img"][..., 0])

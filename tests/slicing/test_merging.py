@@ -83,6 +83,12 @@ def test_sahis_merges_are_matched(method, metric, seed, threshold):
         pytest.param([[20, 10, 95, 30, 0.9]], [[80, 10, 170, 30, 0.6]], [[20, 10, 170, 30, 0.9]], id="ends short"),
         pytest.param([[84, 10, 96, 30, 0.6]], [[84, 13, 96, 33, 0.3]], [[84, 11, 96, 31, 0.6]], id="seen twice"),
         pytest.param([[90, 10, 100, 30, 0.8]], [], [[90, 10, 100, 30, 0.4]], id="a piece of nothing"),
+        pytest.param(
+            [[85, 10, 95, 20, 0.9]],
+            [[80, 0, 170, 90, 0.8]],
+            [[85, 10, 95, 20, 0.9], [80, 0, 170, 90, 0.4]],
+            id="a small object is no part of a large piece",
+        ),
         pytest.param([[0, 0, 10, 100, 0.8]], [], [[0, 0, 10, 100, 0.8]], id="the image's edge cuts nothing"),
         pytest.param(
             [[10, 10, 50, 50, 0.9], [12, 12, 50, 50, 0.8]],

@@ -21,39 +21,54 @@ def _inside(box: tuple, window: tuple) -> tuple:
 
 
 @njit(cache=True, nogil=True)
-def _agreements(boxes: ndarray, windows: ndarray, whole: ndarray, pairs: ndarray, threshold: float) -> ndarray:
+def _agreements(
+    boxes: ndarray, tiles: ndarray, windows: ndarray, whole: ndarray, pairs: ndarray, threshold: float
+) -> ndarray:
     """Each pair's IoU within both of its tiles, or 0 if it cannot be one object."""
     agreements = np.zeros(len(pairs))
     for index in range(len(pairs)):
         i, j = pairs[index, 0], pairs[index, 1]
+        if tiles[i] == tiles[j]:
+            continue
         a, b = _inside(box_at(boxes, i), box_at(windows, j)), _inside(box_at(boxes, j), box_at(windows, i))
-        # The box of a piece of a slanted object is smaller than that piece of the object's box.
-        if overlap(a, b, not (whole[i] and whole[j])) >= (threshold if whole[i] or whole[j] else threshold / 2):
+        # The box of a piece of a slanted object is smaller than that piece of its box, so pieces match loosely.
+        if whole[i] and whole[j]:
+            match = overlap(a, b, False)
+        elif whole[i] or whole[j]:
+            match = overlap(_inside(a, b), b if whole[i] else a, False)  # the share of the piece in the whole box
+        else:
+            match = 2 * overlap(a, b, True)
+        if match >= threshold:
             agreements[index] = overlap(a, b, False)
     return agreements
 
 
 @njit(cache=True, nogil=True)
 def _link(boxes: ndarray, tiles: ndarray, whole: ndarray, pairs: ndarray, threshold: float) -> ndarray:
-    """Each box's object, as the index of one of its boxes: a whole one, if it has any. `pairs` are best first."""
-    objects, ring = np.arange(len(boxes)), np.arange(len(boxes))  # `ring` leads round the boxes of an object
-    seen_at = np.full(tiles.max() + 1, -1)
+    """Each box's object, as the index of one of its boxes. `pairs` are best first."""
+    objects, sizes = np.arange(len(boxes)), np.ones(len(boxes), np.int64)
+    ring = np.arange(len(boxes))  # leads round the boxes of an object
+    seen_whole = np.where(whole, objects, -1)  # a whole box of each object
+    held = {(box, tiles[box]) for box in range(len(boxes))}  # each object with each of its tiles
     for index in range(len(pairs)):
         a, b = objects[pairs[index, 0]], objects[pairs[index, 1]]
-        if a == b or (whole[a] and whole[b] and overlap(box_at(boxes, a), box_at(boxes, b), False) < threshold):
-            continue
-        if whole[b] and not whole[a]:
+        if sizes[a] < sizes[b]:  # only the smaller's boxes are visited
             a, b = b, a
-        box = a
-        while seen_at[tiles[box]] != index:
-            seen_at[tiles[box]], box = index, ring[box]
+        first, second = seen_whole[a], seen_whole[b]
+        if a == b or (
+            min(first, second) >= 0 and overlap(box_at(boxes, first), box_at(boxes, second), False) < threshold
+        ):
+            continue
         box = ring[b]
-        while box != b and seen_at[tiles[box]] != index:
+        while box != b and (a, tiles[box]) not in held:
             box = ring[box]
-        if seen_at[tiles[box]] != index:
-            while objects[box] != a:
-                objects[box], box = a, ring[box]
-            ring[a], ring[b] = ring[b], ring[a]
+        if (a, tiles[box]) in held:
+            continue
+        for _ in range(sizes[b]):
+            held.add((a, tiles[box]))
+            objects[box], box = a, ring[box]
+        ring[a], ring[b] = ring[b], ring[a]
+        sizes[a], seen_whole[a] = sizes[a] + sizes[b], first if first >= 0 else second
     return objects
 
 
@@ -111,8 +126,7 @@ def stitch(rows: ndarray, tiles: ndarray, windows: ndarray, margin: float, thres
     boxes = np.where(cut, widened, rows[:, :4])
 
     pairs = overlapping_pairs(boxes, rows[:, 5])
-    pairs = pairs[tiles[pairs[:, 0]] != tiles[pairs[:, 1]]]
-    agreements = _agreements(boxes, widened, whole, pairs, threshold)
+    agreements = _agreements(boxes, tiles, widened, whole, pairs, threshold)
     pairs, agreements = pairs[agreements > 0], agreements[agreements > 0]
     # Fit counts most, and more for each side that both tiles saw: any two pieces that fill the overlap fit perfectly.
     # The score keeps a faint near-duplicate from taking the partner of a confident box.

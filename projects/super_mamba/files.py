@@ -35,17 +35,20 @@ def write_json(path: Path, content: Any) -> None:
 
 
 @contextmanager
-def writing_json_list(path: Path) -> Iterator[Callable[[list], None]]:
-    """Gives a function that adds items to the file's list, so that those of a long video need not stay in memory."""
+def writing_json_list(path: Path, before: bytes = b"", after: bytes = b"") -> Iterator[Callable[[list], None]]:
+    """Gives a function that adds items to the file's list, so that they need not all be in memory at once.
+
+    `before` and `after` are any JSON text around the list.
+    """
 
     def add(items: list) -> None:
         if items:
-            file.write(b", " * (file.tell() > 1) + json.dumps(items)[1:-1].encode())
+            file.write(b", " * (file.tell() > len(before) + 1) + json.dumps(items)[1:-1].encode())
 
     with replacing(path) as file:
-        file.write(b"[")
+        file.write(before + b"[")
         yield add
-        file.write(b"]")
+        file.write(b"]" + after)
 
 
 def relative_names(paths: Sequence[Path]) -> list[Path]:

@@ -1,5 +1,7 @@
 """An image is the same to a model whether it is an array, a file read whole, or a file read by window."""
 
+import json
+
 import numpy as np
 import pytest
 import tifffile
@@ -8,7 +10,7 @@ from rasterio.control import GroundControlPoint
 from shapely import Polygon
 
 from geotiffs import write_geotiff
-from super_mamba.apis.geojson import feature_collection
+from super_mamba.apis.geojson import write_geojson
 from super_mamba.datasets import opening, preprocessing, rasters
 from super_mamba.datasets.geotiff import WindowedTiff
 from super_mamba.datasets.opening import open_raster
@@ -107,15 +109,17 @@ CORNERS = [GroundControlPoint(row, column, 10 + column / 100, 50 - row / 100) fo
         (dict(crs="EPSG:4326", transform=Affine(0.01, 0, 10, 0, 0.01, 50)), (10, 50, 10.2, 50.4)),
         (dict(crs="EPSG:4326", transform=None, gcps=CORNERS), (10, 49.6, 10.2, 50)),
         (
-            dict(crs="EPSG:3857", transform=Affine(1113.194908, 0, 179.9 * 111319.4908, 0, -1e-6, 0)),
-            (179.9, 0, 180.1, 0),
+            dict(crs="EPSG:3857", transform=Affine(1113.194908, 0, 179.9 * 111319.4908, 0, -1.113194908, 0)),
+            (179.9, -4e-4, 180.1, 0),
         ),
     ],
 )
 def test_geojson_is_in_wgs_84_and_anticlockwise(tmp_path, place, bounds):
     raster = open_raster(write_geotiff(tmp_path / "x.tif", BLANK, **place))
-    (feature,) = feature_collection(raster, np.array([[0.0, 0, 20, 40]]), [dict(score=1)])["features"]
+    write_geojson(path := tmp_path / "x.geojson", raster, np.array([[0.0, 0, 20, 40]]), [dict(score=1)])
+    (feature,) = json.loads(path.read_text())["features"]
     polygon = Polygon(*feature["geometry"]["coordinates"])
     assert polygon.bounds == pytest.approx(bounds, abs=1e-6)
-    assert polygon.exterior.is_ccw or not polygon.area
-    assert feature_collection(raster, np.empty((0, 4)), [])["features"] == []
+    assert polygon.exterior.is_ccw
+    write_geojson(path, raster, np.empty((0, 4)), [])
+    assert json.loads(path.read_text()) == dict(type="FeatureCollection", features=[])

@@ -15,11 +15,11 @@ from ..datasets.sources import Frame, Input, find_inputs, frames
 from ..datasets.videos import writing_video
 from ..errors import InputError
 from ..evaluation.tables import Detections, to_records
-from ..files import relative_names, write_json, writing_json_list
+from ..files import relative_names, writing_json_list
 from ..threads import ahead, behind
 from ..visualization.boxes import detection_marks, draw_view, picture_paths, save_picture
 from .detector import Detector
-from .geojson import feature_collection
+from .geojson import write_geojson
 
 
 @dataclass
@@ -70,7 +70,7 @@ class _Outputs:
         self.outcome.objects += len(records)
         if frame.view.raster.is_geotiff:
             try:
-                write_json(self.folder / f"{name}.geojson", feature_collection(frame.view.raster, rows[:, :4], records))
+                write_geojson(self.folder / f"{name}.geojson", frame.view.raster, rows[:, :4], records)
             except InputError as error:
                 self.outcome.notes.append(str(error))
         if drawn:

@@ -49,7 +49,7 @@ def _link(boxes: ndarray, tiles: ndarray, whole: ndarray, pairs: ndarray, thresh
     objects, sizes = np.arange(len(boxes)), np.ones(len(boxes), np.int64)
     ring = np.arange(len(boxes))  # leads round the boxes of an object
     seen_whole = np.where(whole, objects, -1)  # a whole box of each object
-    held = {(box, tiles[box]) for box in range(len(boxes))}  # each object with each of its tiles
+    held = set(enumerate(tiles))  # each object with each of its tiles
     for index in range(len(pairs)):
         a, b = objects[pairs[index, 0]], objects[pairs[index, 1]]
         if sizes[a] < sizes[b]:  # only the smaller's boxes are visited

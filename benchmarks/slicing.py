@@ -51,15 +51,15 @@ MERGES = {
 }
 
 
-def mosaic(frames, path):
-    """80 frames of 640x512 as one scene, with their labels."""
-    picture, boxes = Image.new("L", (SIDE, SIDE)), []
-    for index, frame in enumerate(frames[:80]):
-        corner = index % 8 * 640, index // 8 * 512
+def mosaic(frames, path, columns=SIDE // 640, rows=SIDE // 512):
+    """Frames of 640x512 as one scene, with their labels."""
+    picture, boxes = Image.new("L", (640 * columns, 512 * rows)), []
+    for index, frame in enumerate(frames[: columns * rows]):
+        corner = index % columns * 640, index // columns * 512
         picture.paste(Image.open(frame.path), corner)
         boxes += [Box(tuple(np.add(box.corners, corner * 2)), box.name, box.ignored) for box in frame.boxes]
     picture.save(path, quality=95)
-    return Scene(path, SIDE, SIDE, boxes)
+    return Scene(path, *picture.size, boxes)
 
 
 def scores(scenes, classes, rows_of_each):
@@ -178,6 +178,12 @@ def merges(data, folder, _):
     }
     for name, settings in cases.items():
         print_row(name, *(quality(threshold, **settings) for threshold in (0.001, 0.25)))
+
+    print_header("Every tenth val frame, repeated to fill a larger one", "Size", "Whole", f"In tiles of {TILE} px")
+    for columns, rows in ((2, 1), (2, 2), (3, 2)):
+        scenes = [mosaic([x] * columns * rows, folder / f"{n}.png", columns, rows) for n, x in enumerate(frames[::10])]
+        views = [detector.preprocessing.open(x.path) for x in scenes]
+        print_row(f"{640 * columns}x{512 * rows}", *(quality(0.001, size=size) for size in (SIDE, TILE)))
 
 
 def perfect_boxes(outlines, labels, windows, random):

@@ -50,7 +50,7 @@ def test_the_whole_image_pass_finds_what_is_too_large_in_a_tile():
 @pytest.mark.parametrize(
     ("size", "settings", "tiles", "shape"),
     [
-        ((1920, 1080), {}, 1, (1080, 1920)),
+        ((1280, 720), {}, 1, (720, 1280)),
         ((2688, 1152), {}, 10, (640, 640)),
         ((2688, 1152), dict(scale=0.5), 1, (576, 1344)),
         ((5376, 2304), dict(scale=0.5), 10, (640, 640)),

@@ -16,8 +16,8 @@ from .suppression import suppress
 # uint8 [batch, height, width, bands] to each image's rows of corners, score and label, best first
 Network = Callable[[np.ndarray], list[np.ndarray]]
 
-# These count the network's pixels.
-FRAME_PIXELS = 1920 * 1200  # by default, an image of up to this size goes through whole
+# These count the network's pixels. A model that was trained on crops loses accuracy as its input grows.
+FRAME_PIXELS = 1024**2  # by default, an image of up to this size goes through whole
 TILE_SIDE = 640  # and a larger one in tiles of this side
 BATCH_PIXELS = 2 * TILE_SIDE**2
 MAX_TILE_PIXELS = 50_000_000  # the network takes memory in proportion to them

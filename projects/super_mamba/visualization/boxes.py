@@ -56,11 +56,11 @@ def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarr
 
 def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
     """`image` is RGB. A score, in percent, goes above its box where it would cover no box and no earlier score."""
-    picture, key_scale = Image.fromarray(image), max(round((image.shape[0] * image.shape[1]) ** 0.5 / 1000), 1)
+    picture, scale = Image.fromarray(image), max(round((image.shape[0] * image.shape[1]) ** 0.5 / 1000), 1)
     table = np.reshape([mark.corners for mark in marks], (-1, 4)).round().clip(min=0).astype(int)
     # Frames thicken with the picture, but not so far that they would bury small neighbours.
     usual_side = np.median((table[:, 2:] - table[:, :2]).min(1)) if marks else 0
-    pen, thickness, corners = ImageDraw.Draw(picture), int(np.clip(usual_side // 12, 1, key_scale)), table.tolist()
+    pen, thickness, corners = ImageDraw.Draw(picture), int(np.clip(usual_side // 12, 1, scale)), table.tolist()
     covered = np.zeros(image.shape[:2], bool)
     for (left, top, right, bottom), mark in zip(corners[::-1], marks[::-1], strict=True):
         frame = left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1
@@ -76,7 +76,7 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
             pen.rectangle((left - thickness, bottom - height, right, bottom - 1), fill=mark.colour)
             pen.text((left, bottom - thickness), text, "black", font, anchor="ls")
 
-    _draw_key(pen, marks, covered, key_scale)
+    _draw_key(pen, marks, covered, min(scale, 3))
     return picture
 
 

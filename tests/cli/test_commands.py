@@ -42,11 +42,12 @@ def test_train_test_and_predict_agree_and_find_the_objects(trained, scenes, tmp_
     assert metrics["mAP50"] > 0.7
     assert metrics["mAP"] == pytest.approx(torch.load(trained / "best.pth")["meta"]["best_metrics"]["mAP"], abs=1e-3)
 
-    images = sorted(scenes.glob("images/val_*"))
+    images, tested = sorted(scenes.glob("images/val_*")), json.loads((tmp_path / "predictions.json").read_text())
     assert command("predict", trained / "best.pth", *images, "--out", tmp_path, "--score-thr", 0.001, "--no-draw") == 0
     coco = COCO(scenes / "val.json")
     ids = {Path(image["file_name"]).name: number for number, image in coco.imgs.items()}
     records = json.loads((tmp_path / "predictions.json").read_text())
+    assert records == tested
     assert records[0].keys() == {"file_name", "category_id", "category_name", "bbox", "score"}
     scorer = COCOeval(
         coco, coco.loadRes([dict(record, image_id=ids[record["file_name"]]) for record in records]), "bbox"
@@ -54,7 +55,8 @@ def test_train_test_and_predict_agree_and_find_the_objects(trained, scenes, tmp_
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
     assert scorer.stats[1] == pytest.approx(metrics["mAP50"], abs=0.01)
     assert command("evaluate", scenes / "val.json", tmp_path / "predictions.json", "--out", tmp_path / "again") == 0
-    assert json.loads((tmp_path / "again/metrics.json").read_text())["mAP"] == pytest.approx(metrics["mAP"], abs=2e-3)
+    # The file's rounding can move a box across an IoU threshold, and there are few objects.
+    assert json.loads((tmp_path / "again/metrics.json").read_text())["mAP"] == pytest.approx(metrics["mAP"], abs=0.01)
 
 
 def test_classes_are_matched_by_name(trained, scenes, tmp_path):

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from mmdet.structures import DetDataSample
 from mmengine.device import get_device
 
 from ..datasets.preprocessing import View
+from ..datasets.profile import DataProfile
 from ..datasets.sources import Sources, find_inputs, frames
 from ..engine.checkpoint import build_stored_model, read_checkpoint, stored_profile
 from ..engine.config import is_classifier
 from ..engine.scoring_loops import data_sample
 from ..errors import InputError
 from ..inference.network import TorchNetwork
-from ..ops import scan_backend
-from ..slicing.detection import Network, detect
+from ..inference.onnx_model import OnnxNetwork
+from ..slicing.detection import detect
 from ..slicing.settings import Slicing
 from ..threads import ahead
 
@@ -29,11 +29,28 @@ def read_detector(model: str | Path) -> dict:
     return checkpoint
 
 
+def is_exported(model: str | Path) -> bool:
+    return Path(model).suffix.lower() == ".onnx"
+
+
+def read_exported(
+    path: Path, score_thr: float | None = None, device: str | None = None
+) -> tuple[OnnxNetwork, DataProfile, dict]:
+    """The file's network, its classes and preprocessing, and its settings for slicing."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist.")
+    network = OnnxNetwork(path.read_bytes(), path, score_thr, device)
+    try:
+        return network, stored_profile(network.metadata), network.metadata["slicing"]
+    except TypeError as error:
+        raise InputError(f"{path} has damaged metadata: {error}.") from error
+
+
 class Detector:
     """`Detector(model)(source)` gives a `DetDataSample` for each image, with `pred_instances` in the image's pixels.
 
     Args:
-        model: A checkpoint's path, or the name of shipped weights.
+        model: The path of a checkpoint or an exported ONNX file, or the name of shipped weights.
         device: Where to run. The default is a GPU if there is one.
         score_thr: The lowest score to report.
         precision: "fp32", "bf16", or "auto" for bf16 where it is fast.
@@ -48,15 +65,17 @@ class Detector:
         precision: str = "auto",
         slicing: dict[str, Any] | None = None,
     ) -> None:
-        self.device = torch.device(device or get_device())
-        self.scan_backend, self.score_thr = scan_backend(self.device.type), score_thr
-
-        checkpoint = read_detector(model)
-        profile, stored_slicing = stored_profile(checkpoint), checkpoint["config"].get("slicing")
-        self.network: Network = TorchNetwork(
-            build_stored_model(checkpoint, model).to(self.device), score_thr, precision
-        )
-
+        self.network: TorchNetwork | OnnxNetwork
+        if is_exported(model):
+            self.network, profile, stored_slicing = read_exported(Path(model), score_thr, device)
+            if precision == "bf16":
+                raise InputError(f"{model} is float32, so it cannot run in bf16. Use the checkpoint for that.")
+        else:
+            checkpoint = read_detector(model)
+            profile, stored_slicing = stored_profile(checkpoint), checkpoint["config"].get("slicing")
+            stored_model = build_stored_model(checkpoint, model).to(device or get_device())
+            self.network = TorchNetwork(stored_model, score_thr, precision)
+        self.device, self.score_thr = self.network.device, score_thr
         self.classes, self.category_ids = profile.classes, profile.category_ids
         self.preprocessing, self.slicing = profile.preprocessing, Slicing.of(stored_slicing, slicing)
 

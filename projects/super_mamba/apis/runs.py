@@ -94,7 +94,10 @@ def _starting_point(config: Config) -> tuple[str | Path, dict] | None:
         raise InputError(
             f"{config.work_dir} holds an earlier run's weights. Go on with --resume, or choose another --work-dir."
         )
-    return (config.load_from, read_checkpoint(config.load_from)) if config.get("load_from") else None
+    if config.get("fine_tune") and config.get("load_from"):
+        raise InputError("Give either --fine-tune or load_from.")
+    source = config.get("fine_tune") or config.get("load_from")
+    return (source, read_checkpoint(source)) if source else None
 
 
 def train(config: Config, epochs: int | None = None, minutes: float | None = None) -> dict[str, Any]:
@@ -112,7 +115,7 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
 
     train_split, val_split = config_split(config, "train"), config_split(config, "val")
     profile = config_profile(config, train_split)
-    if start_from:
+    if start_from and (resumed or not config.get("fine_tune")):
         stored, found = stored_profile(start_from[1]), profile.preprocessing
         if is_classifier(start_from[1]["config"]) and not is_classifier(config):  # its encoder knows no classes
             stored = replace(profile, preprocessing=stored.preprocessing)
@@ -165,7 +168,7 @@ def test(config: Config, source: str, split_name: str = "val", show_dir: Path | 
     config.slicing = asdict(Slicing.of(checkpoint["config"].get("slicing"), config.get("slicing")))
     _fit_scoring(config, "test", split, profile, source)
     pictures = picture_paths(files, show_dir, [x.partner for x in split.scenes if x.partner]) if show_dir else []
-    config.update(resume=False, custom_hooks=[])
+    config.update(resume=False, fine_tune=None, custom_hooks=[])
     runner = _runner(config, profile, (source, checkpoint))
     with runner.cleanup:
         runner.test()

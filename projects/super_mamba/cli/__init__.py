@@ -1,6 +1,7 @@
 """The `super-mamba` command. Each subcommand imports what it needs only when it runs, so `--help` is instant."""
 
 import argparse
+import logging
 import os
 import sys
 import warnings
@@ -8,14 +9,19 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
-from . import convert, evaluate, info, plot, predict, test, train
+from . import convert, evaluate, export, info, plot, predict, test, train
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), flush=True)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("super-mamba", description="Find small objects in aerial and infrared images.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (convert, train, test, predict, evaluate, plot, info):
+    for module in (convert, train, test, predict, evaluate, export, plot, info):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )
@@ -26,6 +32,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
+    notices = logging.getLogger("super_mamba")
+    notices.handlers, notices.propagate = [_Notices()], False
+    notices.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
             if not os.environ.get("PYTHONWARNINGS"):  # the libraries warn each other of things that users cannot change

@@ -1,12 +1,15 @@
 """Show a model's parameters, FLOPs, classes and scan backend."""
 
 import argparse
+from pathlib import Path
 
 from .options import add_cfg_options, config_from, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="CONFIG|MODEL", help="a config or a checkpoint, as a path or a shipped name")
+    parser.add_argument(
+        "model", metavar="CONFIG|MODEL", help="a config, a checkpoint or an ONNX file, or a shipped name"
+    )
     parser.add_argument(
         "--size",
         type=positive(int),
@@ -17,11 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cfg_options(parser)
 
 
-def run(args: argparse.Namespace) -> None:
+def _exported_facts(path: Path) -> dict[str, str]:
+    from ..apis.detector import read_exported
+
+    network, profile, _ = read_exported(path)
+    return {"Classes": ", ".join(profile.classes), "Input": str(profile.preprocessing), "Runs on": str(network)}
+
+
+def _model_facts(args: argparse.Namespace) -> dict[str, str]:
     from mmengine.device import get_device
 
     from ..apis.cost import count_flops, count_parameters
-    from ..console import console
     from ..engine.checkpoint import build_model, build_stored_model, read_checkpoint, stored_profile
     from ..engine.config import bands_key, shipped_configs
     from ..models.detectors.pgi import without_training_parts
@@ -45,10 +54,16 @@ def run(args: argparse.Namespace) -> None:
     in_training, model = count_parameters(model), without_training_parts(model)
     flops, scan_flops = count_flops(model, bands, args.size, args.size)
     in_use = count_parameters(model)
-    facts |= {
+    return facts | {
         "Parameters": f"{in_use:,}" + f", and {in_training:,} in training" * (in_training > in_use),
         "GFLOPs": f"{flops / 1e9:.2f} at {args.size}x{args.size} (2 x multiply-adds), {scan_flops / 1e9:.2f} in scans",
         "Scan backend": f"{backend} on {get_device()}",
     }
-    for name, value in facts.items():
+
+
+def run(args: argparse.Namespace) -> None:
+    from ..apis.detector import is_exported
+    from ..console import console
+
+    for name, value in (_exported_facts(Path(args.model)) if is_exported(args.model) else _model_facts(args)).items():
         console.print(f"{name + ':':14}{value}")

@@ -8,7 +8,7 @@ from .options import add_inference, add_score_thr, slicing_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a checkpoint, or the name of shipped weights")
+    parser.add_argument("model", metavar="MODEL", help="a checkpoint, an ONNX file, or the name of shipped weights")
     parser.add_argument("sources", metavar="SOURCE", nargs="+", help="images, videos, folders and patterns")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
     add_score_thr(parser, "the lowest score to report")
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
 
     keep_freed_memory()
     detector = Detector(args.model, score_thr=args.score_thr, precision=args.precision or "auto", slicing=slicing)
-    console.print(f"Device: {detector.device}. Scan backend: {detector.scan_backend}.")
+    console.print(f"Device: {detector.device}. {detector.network}.")
     outcome = predict_files(detector, args.sources, args.out, not args.no_draw, args.infrared)
     for note in outcome.notes:
         console.print(note)

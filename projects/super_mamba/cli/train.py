@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--resume", action="store_true", help="go on from the work folder's last.pth")
     parser.add_argument(
+        "--fine-tune", metavar="MODEL", help="start from a checkpoint or shipped weights, of any classes and bands"
+    )
+    parser.add_argument(
         "--amp", action="store_true", help="fp16 on a GPU without bf16; bf16 is the default wherever it is fast"
     )
 
@@ -24,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
     from ..console import console
     from ..evaluation.scoring import headline
 
-    flags = {"optim_wrapper.precision": args.amp and "mixed"}
+    flags = {"optim_wrapper.precision": args.amp and "mixed", "fine_tune": args.fine_tune}
     config = config_from(
         args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir, resume=args.resume, **flags
     )

@@ -8,9 +8,15 @@ from mmdet.registry import LOOPS
 from mmengine.runner import BaseLoop
 
 from ..errors import InputError
+from ..ops.numba_launch import seconds_spent_compiling
 
 # A single step can overflow and be skipped. This many in a row mean that the weights are lost.
 NON_FINITE_STEPS = 20
+
+
+def _clock() -> float:
+    """It stands still while kernels compile, so that the first run after installing trains as long as any other."""
+    return time.monotonic() - seconds_spent_compiling()
 
 
 @LOOPS.register_module()
@@ -48,7 +54,7 @@ class BudgetTrainLoop(BaseLoop):
         self.iter, self.seconds, self.val_seconds = state["iter"], state["seconds"], state["val_seconds"]
 
     def run(self) -> Any:
-        runner, started = self.runner, time.monotonic() - self.seconds
+        runner, started = self.runner, _clock() - self.seconds
         runner.call_hook("before_train")
         runner.model.train()
         sampler = self.dataloader.sampler
@@ -66,12 +72,12 @@ class BudgetTrainLoop(BaseLoop):
                     "Lower optim_wrapper.optimizer.lr with --cfg-options."
                 )
             self.iter += 1
-            self.seconds = time.monotonic() - started
+            self.seconds = _clock() - started
             runner.call_hook("after_train_iter", batch_idx=self.iter - 1, data_batch=batch, outputs=losses)
             if self.progress == 1 or self.iter % (self.val_interval * self.steps_an_epoch) == 0:
                 runner.val_loop.run()
                 runner.model.train()
-                self.val_seconds = time.monotonic() - started - self.seconds
+                self.val_seconds = _clock() - started - self.seconds
                 self.seconds += self.val_seconds
         if not runner.best_metrics:  # resumed with its budget spent before any validation
             runner.val_loop.run()

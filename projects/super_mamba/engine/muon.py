@@ -10,6 +10,7 @@ from torch import Tensor
 from ..ops.precision import has_fast_bfloat16
 
 SMALLEST_SIDE = 16
+SMALLEST_BFLOAT16_PRODUCT = 2**22  # multiply-adds; on a CPU, a bfloat16 product takes longer to start
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -17,7 +18,8 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    x = x.bfloat16() if has_fast_bfloat16(x.device.type) else x
+    small = x.is_cpu and x.numel() * x.shape[1] < SMALLEST_BFLOAT16_PRODUCT
+    x = x.bfloat16() if has_fast_bfloat16(x.device.type) and not small else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

@@ -12,6 +12,7 @@ from ..datasets.profile import DataProfile
 from ..errors import InputError
 from .checkpoint import build_model, drop_training_parts, load_encoder, load_weights, new_checkpoint, write_checkpoint
 from .config import building, is_classifier
+from .transfer import transferred
 
 
 class DetectionRunner(Runner):
@@ -69,7 +70,14 @@ class DetectionRunner(Runner):
         if self.start_from is None:
             return
         source, checkpoint = self.start_from
-        if is_classifier(checkpoint["config"]) and not is_classifier(self.cfg) and not self._resume:
+        from_classifier = is_classifier(checkpoint["config"]) and not is_classifier(self.cfg) and not self._resume
+        if self.cfg.get("fine_tune") and not self._resume:
+            target = self.model
+            if from_classifier and hasattr(self.model.backbone, "encoder"):
+                target = nn.ModuleDict(dict(backbone=self.model.backbone.encoder))
+            weights = transferred(target, checkpoint, self.profile.classes, self.profile.preprocessing.bands)
+            checkpoint = checkpoint | dict(state_dict=weights)
+        if from_classifier:
             load_encoder(self.model, checkpoint["state_dict"], source)
             return
         load_weights(self.model, checkpoint["state_dict"], source)  # first, for its clear error

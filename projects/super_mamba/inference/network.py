@@ -9,7 +9,7 @@ from mmdet.structures import DetDataSample
 from mmyolo.models.dense_heads import YOLOv5Head
 
 from ..errors import InputError
-from ..models import SmallObjectHead
+from ..models import SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
 from ..ops import scan_backend
 from ..ops.precision import PRECISIONS, has_fast_bfloat16
 from .boxes import Candidates, Selection
@@ -17,6 +17,9 @@ from .cpu.instructions import Unsupported
 from .cpu.network import FusedNetwork
 from .dense import DenseDetector
 from .folding import folded
+
+# The fused kernels skip most of the box tower, which they can do only for towers that they know.
+_FUSED_HEADS = SmallObjectHeadModule, YOLOv9HeadModule
 
 
 class TorchNetwork:
@@ -35,9 +38,12 @@ class TorchNetwork:
         head.test_cfg = head.test_cfg if score_thr is None else type(head.test_cfg)(head.test_cfg, score_thr=score_thr)
         self._run: Any = self._run_dense if isinstance(head, YOLOv5Head) else self._run_any_head
         self._fused = None
-        on_kernels = fast and self.precision == "bf16" and scan_backend(self.device.type) == "numba"
-        if on_kernels and isinstance(head, SmallObjectHead):
+        on_kernels = scan_backend(self.device.type) == "numba" and self.precision == "bf16" and fast
+        if on_kernels and type(head) is SmallObjectHead and type(head.head_module) in _FUSED_HEADS:
             self._fused = FusedNetwork(self.model, Selection.of(head.test_cfg))
+
+    def __str__(self) -> str:
+        return f"Precision: {self.precision}. Scan backend: {scan_backend(self.device.type)}"
 
     @property
     def is_fused(self) -> bool:

@@ -44,8 +44,9 @@ def _softmax(graph: Any, x: Any, axis: Any, _dtype: Any) -> Any:
 @contextmanager
 def _own_translations() -> Iterator[None]:
     symbolics: dict[str, Any] = {f"super_mamba::{name}": partial(_placeholder, name) for name in LOOPS}
+    symbolics |= {"aten::rms_norm": _rms_norm, "aten::softmax": _softmax}
     with ExitStack() as stack:
-        for name, symbolic in (symbolics | {"aten::rms_norm": _rms_norm, "aten::softmax": _softmax}).items():
+        for name, symbolic in symbolics.items():
             torch.onnx.register_custom_op_symbolic(name, symbolic, OPSET)
             stack.callback(torch.onnx.unregister_custom_op_symbolic, name, OPSET)
         yield

@@ -38,7 +38,7 @@ class OnnxNetwork:
             self._session = runtime.InferenceSession(content, options, [*gpu, "CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{source} is not an ONNX model, or is damaged or cut off.") from error
-        self.device, self.precision = torch.device("cuda" if on_gpu else "cpu"), "fp32"
+        self.device = torch.device("cuda" if on_gpu else "cpu")
         stored = self._session.get_modelmeta().custom_metadata_map
         if stored.get("format") != json.dumps(FORMAT):
             raise InputError(f"{source} is an ONNX model, but not one from `super-mamba export`.")
@@ -55,6 +55,9 @@ class OnnxNetwork:
             self._selection = Selection(**json.loads(stored["selection"]) | threshold)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{source} has damaged metadata: {error}.") from error
+
+    def __str__(self) -> str:
+        return "ONNX Runtime, in fp32"
 
     def candidates(self, images: np.ndarray) -> list[Candidates]:
         return list(map(Candidates, *self._session.run(None, dict(images=images))))

@@ -1,6 +1,7 @@
 """Calling parallel Numba kernels on PyTorch's tensors, with PyTorch's number of threads."""
 
 import inspect
+import logging
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -10,12 +11,29 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from numba.core import event
 from torch import Tensor
 
 # Numba may share PyTorch's OpenMP pool, and resets its size on starting.
 _threads = torch.get_num_threads()
 numba.get_num_threads()
 torch.set_num_threads(_threads)
+
+
+class _CompileClock(event.TimingListener):
+    def on_start(self, started: event.Event) -> None:
+        if not self.done:
+            logging.getLogger("super_mamba").info("Compiling CPU kernels. This takes up to a minute, once.")
+            self._duration = 0.0
+        super().on_start(started)
+
+
+_compile_clock = _CompileClock()
+event.register("numba:compile", _compile_clock)
+
+
+def seconds_spent_compiling() -> float:
+    return _compile_clock.duration if _compile_clock.done else 0.0
 
 
 def thread_count() -> int:

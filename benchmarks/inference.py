@@ -1,0 +1,122 @@
+"""Inference on a CPU beside Ultralytics, on frames of 640x512. Needs the extras [bench] and [onnx].
+
+    python benchmarks/inference.py data/hit-uav [MODEL ...]
+
+Each MODEL is a checkpoint to time too. Only super-mamba_n has trained weights; the other models of both tools are
+untrained, and so find nothing.
+"""
+
+import argparse
+import itertools
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmengine import MMLogger
+
+from peers import ultralytics_model
+from super_mamba import Detector
+from super_mamba.apis.export import export
+from super_mamba.datasets.labels import read_split
+from super_mamba.datasets.preprocessing import Preprocessing
+from super_mamba.datasets.profile import DataProfile
+from super_mamba.engine.checkpoint import build_model, new_checkpoint, write_checkpoint
+from super_mamba.engine.config import fit_model, load_config
+from super_mamba.engine.memory import keep_freed_memory
+from workloads import median_times, print_header, print_row
+
+SHIPPED, CLASSES = "super-mamba_n_hit-uav", 4
+PAIRS = {"super-mamba_n": "yolov8n", "super-mamba_s": "yolov8s", "yolov9_t": "yolov9t", "yolov9_s": "yolov9s"}
+ROUNDS, SECONDS_A_TURN = 7, 0.25
+
+
+def checkpoint_of(name, folder):
+    if name == "super-mamba_n":
+        return SHIPPED
+    config, profile = load_config(name), DataProfile(list("abcd"), [1, 2, 3, 4], Preprocessing(bands=1))
+    fit_model(config, profile)
+    model = build_model(config.model, name)
+    model.init_weights()
+    write_checkpoint(new_checkpoint(model, config, profile), folder / f"{name}.pth")
+    return folder / f"{name}.pth"
+
+
+def in_turn(detect, sources):
+    remaining = itertools.cycle(sources)
+    return lambda: detect(next(remaining))
+
+
+def their_network(name, dtype):
+    """At its fastest: folded, channels-last, and with the weights converted once."""
+    network = ultralytics_model(name, CLASSES).model.fuse(verbose=False).eval()
+    network.to(dtype, memory_format=torch.channels_last)
+    image = torch.rand(1, 3, 512, 640).to(dtype, memory_format=torch.channels_last)
+    return torch.inference_mode()(lambda: network(image))
+
+
+def their_predict(name):
+    model = ultralytics_model(name, CLASSES)
+    return lambda source: model.predict(source, verbose=False)
+
+
+def ratio_row(title, ours, theirs, per=1):
+    ours, theirs = median_times(dict(ours=ours, theirs=theirs), ROUNDS, SECONDS_A_TURN).values()
+    print_row(title, f"{ours / per:.1f}", f"{theirs / per:.1f}", f"{theirs / ours:.2f}x")
+
+
+def command(*words):
+    return lambda: subprocess.run(
+        [Path(sys.executable).with_name("super-mamba"), *words], check=True, capture_output=True
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("models", nargs="*")
+    args = parser.parse_args()
+    MMLogger.get_instance("benchmark", log_level="ERROR")
+    files = [str(scene.path) for scene in read_split(args.data / "val.json").scenes]
+    frame = Preprocessing(bands=1).read(files[0])[None]
+    folder = Path((scratch := tempfile.TemporaryDirectory()).name)
+    checkpoints = {name: checkpoint_of(name, folder) for name in (*PAIRS, "soar_t", "vim_t")}
+
+    print_header("File to boxes with each tool's defaults, ms an image", "Models", "Ours", "Ultralytics", "Ratio")
+    for ours, theirs in PAIRS.items():
+        detector, predict = Detector(checkpoints[ours]), their_predict(theirs)
+        ratio_row(f"{ours}, {theirs}", in_turn(detector, files), in_turn(predict, files))
+    detector, predict = Detector(SHIPPED), their_predict("yolov8n")
+    ratio_row("n, a list of 32 files", lambda: detector(files[:32]), lambda: predict(files[:32]), per=32)
+
+    keep_freed_memory()  # which helps PyTorch's operators in both tools alike
+    print_header("The networks alone at equal precision, ms", "Models", "Ours", "Ultralytics", "Ratio")
+    for (ours, theirs), precision in itertools.product(PAIRS.items(), ("bf16", "fp32")):
+        network = Detector(checkpoints[ours], precision=precision).network
+        dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+        ratio_row(f"{ours}, {theirs}, {precision}", in_turn(network, [frame]), their_network(theirs, dtype))
+
+    print_header("Each of our models from file to boxes, ms", "Model", "bf16", "fp32", "ONNX Runtime")
+    for name, checkpoint in (checkpoints | {path: path for path in args.models}).items():
+        export(checkpoint, folder / "model.onnx")
+        detectors = Detector(checkpoint), Detector(checkpoint, precision="fp32"), Detector(folder / "model.onnx")
+        times = median_times({index: in_turn(each, files) for index, each in enumerate(detectors)}, 3, SECONDS_A_TURN)
+        print_row(name, *(f"{each:.1f}" for each in times.values()))
+
+    print_header("Whole commands, s", "Command", "Time")
+    commands = {
+        "--help": command("--help"),
+        "predict, 1 frame": command("predict", SHIPPED, files[0], "--out", folder),
+        f"predict, {len(files)} frames": command("predict", SHIPPED, *files, "--out", folder),
+        f"predict, {len(files)} frames, --no-draw": command("predict", SHIPPED, *files, "--out", folder, "--no-draw"),
+        "export": command("export", SHIPPED, "--out", folder / "model.onnx"),
+    }
+    for title, milliseconds in median_times(commands, 1).items():
+        print_row(title, np.round(milliseconds / 1000, 2))
+    scratch.cleanup()
+
+
+if __name__ == "__main__":
+    main()

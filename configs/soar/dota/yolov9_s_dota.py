@@ -1,0 +1,3 @@
+_base_ = ["../../_base_/dota.py", "../../_base_/models/yolov9_s.py"]
+
+model = dict(bbox_head=dict(head_module=dict(num_classes=16)))

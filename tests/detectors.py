@@ -40,11 +40,14 @@ def assert_all_parameters_learn(model, data):
 
 
 def as_if_trained(model, bands=3):
-    """In evaluation mode, with uneven norms whose statistics fit the data, so that no layer's effect vanishes."""
+    """In evaluation mode, with uneven norms whose statistics fit the data, so that no layer's effect vanishes.
+
+    The biases keep the activations near their straight part, or so deep a random network would amplify rounding.
+    """
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1
-            torch.nn.init.uniform_(module.weight, 0.3, 0.9), torch.nn.init.uniform_(module.bias, -0.5, 0.5)
+            torch.nn.init.uniform_(module.weight, 0.3, 0.6), torch.nn.init.uniform_(module.bias, 0.3, 1)
     with torch.no_grad():
         model.train()(torch.randn(8, bands, 96, 96))
     return model.eval()

@@ -13,5 +13,5 @@ optim_wrapper = dict(
 )
 custom_hooks = [
     dict(type="BudgetScheduleHook", warmup_steps=100, decay_share=2 / 3),
-    dict(type="EMAHook", ema_type="GrowingWindowAverage", strict_load=True, priority=49),
+    dict(type="EMAHook", ema_type="GrowingWindowAverage", window_share=0.05, strict_load=True, priority=49),
 ]

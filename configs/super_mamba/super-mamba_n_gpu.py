@@ -3,5 +3,5 @@ _base_ = "./super-mamba_n.py"
 
 train_dataloader = dict(batch_size=96, pin_memory=True)
 _base_.train_dataloader.dataset.pipeline[2].update(size=320, zoom=(0.6, 1.6))
-optim_wrapper = dict(optimizer=dict(type="AdamW", lr=4e-3, weight_decay=0.1))
+optim_wrapper = dict(optimizer=dict(weight_decay=0.1))
 train_cfg = dict(max_epochs=700, val_interval=100)

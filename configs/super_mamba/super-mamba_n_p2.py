@@ -3,6 +3,6 @@ _base_ = "./super-mamba_n.py"
 
 model = dict(
     backbone=dict(out_indices=[0, 1, 2, 3]),
-    neck=dict(in_channels=[32, 64, 128, 256]),
+    neck=dict(in_channels=[16, 64, 128, 128]),
     bbox_head=dict(head_module=dict(in_channels=[64] * 4, featmap_strides=[4, 8, 16, 32])),
 )

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torchvision.ops import box_iou
@@ -72,7 +73,14 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("last.pth", b"old")]
 
 
-def test_the_shipped_weights_of_format_1_find_real_objects(real_data):
+def test_a_file_of_format_1_finds_what_it_found_when_it_was_written():
+    image = (np.arange(64 * 96).reshape(64, 96) ** 2 % 251).astype(np.uint8)
+    found = Detector(Path(__file__).parents[1] / "fixtures/format_1.pth", precision="fp32")(image)[0].pred_instances
+    expected = torch.tensor([[46.191, 10.676, 96, 64, 0.8639], [13.017, 17.649, 64.2, 64, 0.8493]])
+    torch.testing.assert_close(torch.column_stack([found.bboxes, found.scores])[:2], expected, rtol=1e-3, atol=0)
+
+
+def test_the_shipped_weights_find_real_objects(real_data):
     (sample,) = Detector("super-mamba_n_hit-uav", score_thr=0.4)(real_data / "hit-uav/JPEGImages/0_100_30_0_03280.jpg")
     labelled_cars = torch.tensor([[198.0, 105, 233, 136], [357, 82, 390, 113]])
     found_cars = sample.pred_instances.bboxes[sample.pred_instances.labels == 1].cpu()

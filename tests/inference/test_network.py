@@ -70,7 +70,7 @@ def test_an_image_gets_the_same_boxes_whatever_came_before_or_beside_it():
 def test_a_layer_with_no_kernel_runs_on_pytorch():
     model, images = as_if_trained(detector()), noise(1, 64, 64, 3)
     model.neck.laterals[0] = nn.Sequential(model.neck.laterals[0], nn.Softsign())
-    network = TorchNetwork(model, 0.0002)
+    network = TorchNetwork(model)
     assert share_matched(network(images)[0], by_mmdetection(model, images)[0], 2, 0.1) > 0.85
     assert not network.is_fused
 
@@ -139,5 +139,11 @@ def test_whole_layers():
     assert_kernels_agree(stem, 3, 9, 37)
     assert_kernels_agree(lambda x: block(x.permute(0, 2, 3, 1)), 48, 9, 15)
     assert_kernels_agree(lambda x: mamba(x.flatten(2).mT), 24, 9, 15)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x.cumsum(1), lambda x: x.add_(1), lambda x: x.mean(), nn.Conv2d(2, 2, 3, padding="same")]
+)
+def test_what_has_no_kernel_is_refused(function):
     with pytest.raises(Unsupported):
-        on_kernels(lambda x: x.cumsum(1), torch.ones(1, 2, 2, 2), 1)
+        on_kernels(function, torch.ones(1, 2, 2, 2), 1)

@@ -141,3 +141,11 @@ def test_empty_batch():
     results = output_and_gradients(cross_scan, cross_inputs(0, 4, 4, 16, 2, 2))
     assert results["y"].shape == (0, 4, 4, 16)
     assert not results["A"].any()
+
+
+@on_backends("onnx:cpu")
+@given(st.integers(1, 13), st.integers(1, 13), st.integers(1, 3), seeds)
+def test_the_exported_form_scans_alike(device, height, width, size, seed):
+    inputs = cross_inputs(2, height, width, 5, size, 2, seed)
+    expected = cross_loop(**{name: x.double() for name, x in inputs.items()})
+    assert (cross_scan(**inputs) - expected).abs().max() < 1e-4 * expected.abs().max()

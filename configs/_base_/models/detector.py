@@ -7,7 +7,7 @@ model = dict(
         head_module=dict(
             type="SmallObjectHeadModule", num_classes=8, in_channels=[64] * 3, featmap_strides=[8, 16, 32]
         ),
-        loss_cls=dict(type="CrossEntropyLoss", use_sigmoid=True, reduction="none", loss_weight=0.5),
+        loss_cls=dict(type="CrossEntropyLoss", use_sigmoid=True, reduction="none", loss_weight=1.5),
         loss_bbox=dict(
             type="mmyolo.IoULoss",
             iou_mode="ciou",

@@ -57,7 +57,10 @@ class Tracer(TorchDispatchMode):
         if not any(isinstance(x, Tensor) and self._is_map(x) for x in tree_leaves((args, kwargs))):
             return func(*args, **kwargs)
         if lower := getattr(self, f"_lower_{name}", None):
-            return lower(*args, **kwargs)
+            try:
+                return lower(*args, **kwargs)
+            except TypeError as error:  # a form of the operator with other arguments
+                raise Unsupported(name) from error
         with self:
             decomposed = func.decompose(*args, **kwargs)
         if decomposed is not NotImplemented:

@@ -20,6 +20,17 @@ def _halving(in_channels: int, out_channels: int, rfaconv: bool = False) -> nn.M
     return ConvNorm(in_channels, out_channels, 3, stride=2, activation=nn.SiLU)
 
 
+class LocalResidual(nn.Module):
+    """A 3x3 convolution added to its input. The blocks' own are depthwise, and learn shapes slowly."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.conv = ConvNorm(channels, channels, 3, activation=nn.SiLU)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.conv(x)
+
+
 class Stem(nn.Module):
     """Eq. 7: two halvings, optionally multiplied by the input, which is pooled and projected to their shape."""
 
@@ -58,6 +69,7 @@ class SuperMamba(BaseModule):
         stem_width: Channels between the stem's two convolutions.
         widths, depths: Each stage's channels and number of VSS blocks. The strides are 4, 8, 16 and 32.
         block: Arguments for every `VSSBlock`.
+        local_indices: The stages that have a `LocalResidual` after their halving.
         rfaconv: RFAConv in the stem, or else plain convolutions.
         input_gate: Multiply the stem's output by the input.
         sam: Spatial attention in stages 1 and 2, with a kernel of `sam_kernel`.
@@ -72,6 +84,7 @@ class SuperMamba(BaseModule):
         depths: Sequence[int] = (1, 1, 1, 1),
         out_indices: Sequence[int] = (1, 2, 3),
         block: dict | None = None,
+        local_indices: Sequence[int] = (),
         rfaconv: bool = True,
         input_gate: bool = True,
         sam: bool = True,
@@ -90,6 +103,8 @@ class SuperMamba(BaseModule):
                 entry: nn.Module = Stem(in_channels, stem_width, width, rfaconv, input_gate)
             else:
                 entry = _halving(widths[index - 1], width)
+            if index in local_indices:
+                entry = nn.Sequential(entry, LocalResidual(width))
             if index < 2:
                 attention: nn.Module = SpatialAttention(sam_kernel) if sam else nn.Identity()
             else:

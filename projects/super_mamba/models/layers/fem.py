@@ -30,6 +30,7 @@ class FEM(nn.Module):
         local = nn.Sequential(ConvNorm(in_channels, wide, activation=nn.ReLU), ConvNorm(wide, wide, 3))
         self.branches = nn.ModuleList([local, dilated((1, 3), (3, 1)), dilated((3, 1), (1, 3))])
         self.join = ConvNorm(3 * wide, out_channels)
+        nn.init.constant_(self.join.norm.weight, 5)  # or the context would start at a tenth of the shortcut
         self.shortcut = ConvNorm(in_channels, out_channels)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -10,6 +10,8 @@ from ...ops.norms import layer_norm
 from .scan import ScanLayer
 
 DIRECTIONS = 4
+# A memory of 1 to 10 pixels, which is a small object's size. A short run hardly moves the steps from where they start.
+FIRST_STEPS = (0.1, 1.0)
 
 
 class NormLinear(nn.Linear):
@@ -26,7 +28,7 @@ class SS2D(ScanLayer):
 
     def __init__(self, channels: int, state_size: int = 1, expansion: float = 1.0) -> None:
         inner = int(channels * expansion)
-        super().__init__(DIRECTIONS, channels, inner, state_size)
+        super().__init__(DIRECTIONS, channels, inner, state_size, FIRST_STEPS)
         self.in_proj = NormLinear(channels, inner)
         self.conv = nn.Conv2d(inner, inner, 3, padding=1, groups=inner, bias=False)
         self.control_proj = nn.Linear(inner, DIRECTIONS * sum(self.control_sizes), bias=False)

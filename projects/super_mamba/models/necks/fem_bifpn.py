@@ -13,13 +13,13 @@ from ..layers.fem import FEM
 
 
 class FusionNode(nn.Module):
-    """A learned weighted mean of maps, then SiLU and a depthwise-separable convolution."""
+    """A learned weighted mean of maps, then SiLU and a convolution, which is depthwise-separable unless `dense`."""
 
-    def __init__(self, inputs: int, channels: int) -> None:
+    def __init__(self, inputs: int, channels: int, dense: bool = False) -> None:
         super().__init__()
         self.shares = nn.Parameter(torch.ones(inputs))
-        self.depthwise = nn.Conv2d(channels, channels, 3, padding=1, groups=channels, bias=False)
-        self.pointwise = ConvNorm(channels, channels)
+        self.depthwise = nn.Identity() if dense else nn.Conv2d(channels, channels, 3, 1, 1, groups=channels, bias=False)
+        self.pointwise = ConvNorm(channels, channels, 3 if dense else 1)
 
     def forward(self, *maps: Tensor) -> Tensor:
         shares = F.relu(self.shares)
@@ -30,11 +30,11 @@ class FusionNode(nn.Module):
 class BiFPNLayer(nn.Module):
     """One pass from the coarsest level to the finest, and one back. Levels are listed finest first."""
 
-    def __init__(self, levels: int, channels: int) -> None:
+    def __init__(self, levels: int, channels: int, dense: bool = False) -> None:
         super().__init__()
-        self.top_down = nn.ModuleList(FusionNode(2, channels) for _ in range(levels - 1))
+        self.top_down = nn.ModuleList(FusionNode(2, channels, dense) for _ in range(levels - 1))
         self.bottom_up = nn.ModuleList(
-            FusionNode(3 if level < levels - 1 else 2, channels) for level in range(1, levels)
+            FusionNode(3 if level < levels - 1 else 2, channels, dense) for level in range(1, levels)
         )
 
     def forward(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -57,11 +57,12 @@ class FEMBiFPN(BaseModule):
         out_channels: int,
         repeats: int = 1,
         fem: bool = True,
+        dense: bool = False,
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg)
         self.laterals = nn.ModuleList((FEM if fem else ConvNorm)(channels, out_channels) for channels in in_channels)
-        self.layers = nn.Sequential(*(BiFPNLayer(len(in_channels), out_channels) for _ in range(repeats)))
+        self.layers = nn.Sequential(*(BiFPNLayer(len(in_channels), out_channels, dense) for _ in range(repeats)))
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
         return tuple(self.layers([lateral(x) for lateral, x in zip(self.laterals, maps, strict=True)]))

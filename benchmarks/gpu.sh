@@ -13,7 +13,7 @@ write_dataset(pathlib.Path(sys.argv[1]), {'train': 320, 'val': 20})" "$scratch/d
 
 # Most of this part is compiling, so it all runs at once.
 declare -A trainings
-for name in super-mamba_n super-mamba_n_p2 super-mamba_s; do
+for name in super-mamba_n super-mamba_s yolov9_t vim_t soar_t; do
   "$python" tools/train.py "$name" --data "$scratch/data" --epochs 10 --work-dir "$scratch/$name" \
     >"$scratch/$name.log" 2>&1 &
   trainings[$name]=$!

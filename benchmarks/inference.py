@@ -30,7 +30,7 @@ from workloads import median_times, print_header, print_row
 
 SHIPPED, CLASSES = "super-mamba_n_hit-uav", 4
 PAIRS = {"super-mamba_n": "yolov8n", "super-mamba_s": "yolov8s", "yolov9_t": "yolov9t", "yolov9_s": "yolov9s"}
-ROUNDS, SECONDS_A_TURN = 7, 0.25
+ROUNDS, SECONDS_A_TURN = 5, 0.2
 
 
 def checkpoint_of(name, folder):
@@ -84,14 +84,16 @@ def main():
     folder = Path((scratch := tempfile.TemporaryDirectory()).name)
     checkpoints = {name: checkpoint_of(name, folder) for name in (*PAIRS, "soar_t", "vim_t")}
 
-    print_header("File to boxes with each tool's defaults, ms an image", "Models", "Ours", "Ultralytics", "Ratio")
-    for ours, theirs in PAIRS.items():
-        detector, predict = Detector(checkpoints[ours]), their_predict(theirs)
-        ratio_row(f"{ours}, {theirs}", in_turn(detector, files), in_turn(predict, files))
-    detector, predict = Detector(SHIPPED), their_predict("yolov8n")
-    ratio_row("n, a list of 32 files", lambda: detector(files[:32]), lambda: predict(files[:32]), per=32)
+    # PyTorch's operators spend much of their time on page faults, unless the allocator keeps what they free.
+    for title, prepare in (("as installed", lambda: None), ("with freed memory kept", keep_freed_memory)):
+        prepare()
+        print_header(f"File to boxes {title}, ms an image", "Models", "Ours", "Ultralytics", "Ratio")
+        for ours, theirs in PAIRS.items():
+            detector, predict = Detector(checkpoints[ours]), their_predict(theirs)
+            ratio_row(f"{ours}, {theirs}", in_turn(detector, files), in_turn(predict, files))
+        lists = (in_turn(detect, [files[:16]]) for detect in (Detector(SHIPPED), their_predict("yolov8n")))
+        ratio_row("super-mamba_n, yolov8n, 16 files a call", *lists, per=16)
 
-    keep_freed_memory()  # which helps PyTorch's operators in both tools alike
     print_header("The networks alone at equal precision, ms", "Models", "Ours", "Ultralytics", "Ratio")
     for (ours, theirs), precision in itertools.product(PAIRS.items(), ("bf16", "fp32")):
         network = Detector(checkpoints[ours], precision=precision).network

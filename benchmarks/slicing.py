@@ -10,7 +10,6 @@ Each folder is one that `super-mamba convert` wrote.
 
 import argparse
 import logging
-import os
 import tempfile
 import threading
 import time
@@ -112,8 +111,7 @@ def run_ours(detector, path):
 
 
 def scene(data, folder, rounds):
-    os.environ["YOLO_OFFLINE"] = "1"
-    from ultralytics import YOLO
+    from peers import ultralytics_model
 
     keep_freed_memory()
     big = mosaic(read_split(data / "val.json").scenes[::3], folder / "scene.jpg")
@@ -131,7 +129,8 @@ def scene(data, folder, rounds):
             jobs[name] = partial(run_sahi, OurNetworkInSahi(model=detector, confidence_threshold=threshold))
             timers[name] = detector
         if threshold == 0.25:
-            untrained = AutoDetectionModel.from_pretrained("ultralytics", model=YOLO("yolov8n.yaml"), device="cpu")
+            yolov8n = ultralytics_model("yolov8n", classes=4)
+            untrained = AutoDetectionModel.from_pretrained("ultralytics", model=yolov8n, device="cpu")
             jobs["SAHI, untrained YOLOv8n"] = partial(run_sahi, untrained)
         times = median_times({name: partial(job, big.path) for name, job in jobs.items()}, rounds)
         for name, job in jobs.items():

@@ -1,5 +1,7 @@
 """The ways to run a detector, against MMDetection's own `test_step` on the unfolded model."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -59,8 +61,10 @@ def test_both_precisions_give_mmdetections_boxes(name, device, monkeypatch):
 
 
 @needs_kernels
-def test_an_image_gets_the_same_boxes_whatever_came_before_or_beside_it():
+def test_an_image_gets_the_same_boxes_whatever_came_before_or_beside_it(request):
     network, images = TorchNetwork(as_if_trained(detector()), 0.0002), noise(3, 70, 90, 3)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)  # which share an image that is alone, and else take one each
     (alone,) = network(images[1:2])
     network(255 - noise(2, 130, 45, 3))
     np.testing.assert_array_equal(network(images)[1], alone)

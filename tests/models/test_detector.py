@@ -53,7 +53,7 @@ def test_sizes():
 
 
 def test_loss_equals_mmyolos_on_ordinary_boxes():
-    model = detector(**{"train_cfg.assigner.least_target": 0})
+    model = detector(**{"train_cfg.assigner.least_target": 0, "bbox_head.loss_cls.loss_weight": 0.5})
     assigner = dict(
         type="mmyolo.BatchTaskAlignedAssigner", num_classes=8, topk=10, alpha=0.5, beta=6, eps=1e-20, use_ciou=True
     )

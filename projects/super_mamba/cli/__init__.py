@@ -1,6 +1,8 @@
 """The `super-mamba` command. Each subcommand imports what it needs only when it runs, so `--help` is instant."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -32,6 +34,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
+    # The libraries make a million objects on import. Searching them for cycles, then and at exit, takes seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     notices = logging.getLogger("super_mamba")
     notices.handlers, notices.propagate = [_Notices()], False
     notices.setLevel(logging.INFO)

@@ -47,8 +47,9 @@ def _own_translations() -> Iterator[None]:
     symbolics |= {"aten::rms_norm": _rms_norm, "aten::softmax": _softmax}
     with ExitStack() as stack:
         for name, symbolic in symbolics.items():
-            torch.onnx.register_custom_op_symbolic(name, symbolic, OPSET)
-            stack.callback(torch.onnx.unregister_custom_op_symbolic, name, OPSET)
+            version = OPSET if name.startswith("aten") else 1
+            torch.onnx.register_custom_op_symbolic(name, symbolic, version)
+            stack.callback(torch.onnx.unregister_custom_op_symbolic, name, version)
         yield
 
 
@@ -75,7 +76,6 @@ def exported(model: Any, bands: int, metadata: dict[str, Any]) -> bytes:
             output_names=["boxes", "scores"],
             dynamic_axes=dict(images={0: "batch", 1: "height", 2: "width"}, boxes=by_point, scores=by_point),
             opset_version=OPSET,
-            custom_opsets=dict(super_mamba=OPSET),
             dynamo=False,
         )
     proto = onnx.load_from_string(traced.getvalue())

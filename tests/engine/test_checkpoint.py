@@ -6,9 +6,12 @@ import pytest
 import torch
 from torchvision.ops import box_iou
 
+from commands import command, quick_train
 from super_mamba import Detector
 from super_mamba.errors import InputError
 from super_mamba.files import replacing
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/format_1.pth"
 
 
 def test_holds_all_that_is_needed_as_plain_data(trained):
@@ -75,9 +78,19 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
 
 def test_a_file_of_format_1_finds_what_it_found_when_it_was_written():
     image = (np.arange(64 * 96).reshape(64, 96) ** 2 % 251).astype(np.uint8)
-    found = Detector(Path(__file__).parents[1] / "fixtures/format_1.pth", precision="fp32")(image)[0].pred_instances
+    found = Detector(FORMAT_1, precision="fp32")(image)[0].pred_instances
     expected = torch.tensor([[46.191, 10.676, 96, 64, 0.8639], [13.017, 17.649, 64.2, 64, 0.8493]])
     torch.testing.assert_close(torch.column_stack([found.bboxes, found.scores])[:2], expected, rtol=1e-3, atol=0)
+
+
+def test_a_file_of_format_1_is_tested_and_trained_on_under_its_configs_name(scenes, tmp_path):
+    head = [f"model.bbox_head.head_module.{each}" for each in ("in_channels=[8,8,8]", "reg_max=4")]
+    as_trained = ["model.backbone.stem_width=2", "model.neck.out_channels=8", *head]
+    places = ["--data", scenes, "--work-dir", tmp_path]
+    assert command("test", "super-mamba_n", FORMAT_1, *places, "--cfg-options", *as_trained) == 0
+    assert quick_train(scenes, tmp_path, *as_trained, f"load_from={FORMAT_1}", "--epochs", 1) == 0
+    assert quick_train(scenes, tmp_path, *as_trained, "--resume", "--epochs", 2) == 0
+    assert torch.load(tmp_path / "best.pth")["state_dict"].keys() == torch.load(FORMAT_1)["state_dict"].keys()
 
 
 def test_the_shipped_weights_find_real_objects(real_data):

@@ -20,7 +20,7 @@ from ..datasets.profile import (
     require_known_classes,
     shared_images,
 )
-from ..engine.checkpoint import read_checkpoint, stored_profile
+from ..engine.checkpoint import adopt_stored_sizes, read_checkpoint, stored_profile
 from ..engine.config import config_profile, fit_loader, fit_model, is_classifier
 from ..engine.memory import keep_freed_memory
 from ..engine.runner import DetectionRunner
@@ -72,6 +72,8 @@ def _name_empty_boxes(split: Split) -> None:
 def _runner(config: Config, profile: DataProfile, start_from: tuple[str | Path, dict] | None) -> DetectionRunner:
     backend = scan_backend(get_device())
     fit_model(config, profile)
+    if start_from:
+        adopt_stored_sizes(config, start_from[1])
     keep_freed_memory()
     runner = DetectionRunner.from_cfg(config)
     runner.profile, runner.start_from = profile, start_from

@@ -70,6 +70,15 @@ def read_checkpoint(source: str | Path) -> dict:
     return checkpoint
 
 
+def adopt_stored_sizes(config: Config, checkpoint: dict) -> None:
+    """`super-mamba_n` once had no local convolutions. A checkpoint of those layers brings them to today's config."""
+    backbone, neck = (checkpoint["config"]["model"].get(part) or {} for part in ("backbone", "neck"))
+    today = config.model.backbone
+    if today.get("local_indices") and not backbone.get("local_indices") and backbone.get("depths") == today["depths"]:
+        today.update(widths=backbone["widths"], block=backbone["block"], local_indices=[])
+        config.model.neck.update(in_channels=neck["in_channels"], dense=neck.get("dense", False))
+
+
 def load_weights(model: nn.Module, weights: dict, source: str | Path) -> None:
     """Every tensor must fit, apart from the training-only ones that layers do without."""
     expected, found = ({name: tuple(x.shape) for name, x in each.items()} for each in (model.state_dict(), weights))

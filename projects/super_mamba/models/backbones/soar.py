@@ -19,7 +19,7 @@ class GlobalContext(nn.Module):
 
     def __init__(self, channels: int, state_size: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(BiMamba(channels, state_size, depth=2) for _ in range(2))
+        self.layers = nn.ModuleList(BiMamba(channels, state_size, expansion=1, depth=2) for _ in range(2))
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = x.permute(0, 2, 3, 1)
@@ -32,7 +32,7 @@ class GlobalContext(nn.Module):
 class SOARBackbone(GELAN):
     """A `GELAN` whose `context_stages` end in global context. By default, strides 16 and 32, where tokens are few."""
 
-    def __init__(self, context_stages: Sequence[int] = (2, 3), state_size: int = 16, **settings: Any) -> None:
+    def __init__(self, context_stages: Sequence[int] = (2, 3), state_size: int = 8, **settings: Any) -> None:
         super().__init__(**settings)
         for index in context_stages:
             context = GlobalContext(settings["stages"][index][1], state_size)

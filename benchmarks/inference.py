@@ -1,9 +1,8 @@
 """Inference on a CPU beside Ultralytics, on frames of 640x512. Needs the extras [bench] and [onnx].
 
-    python benchmarks/inference.py data/hit-uav [MODEL ...]
+    python benchmarks/inference.py data/hit-uav
 
-Each MODEL is a checkpoint to time too. Only super-mamba_n has trained weights; the other models of both tools are
-untrained, and so find nothing.
+Only super-mamba_n has trained weights. The other models of both tools are untrained, and so find nothing.
 """
 
 import argparse
@@ -13,7 +12,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import torch
 from mmengine import MMLogger
 
@@ -73,17 +71,7 @@ def command(*words):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("models", nargs="*")
-    args = parser.parse_args()
-    MMLogger.get_instance("benchmark", log_level="ERROR")
-    files = [str(scene.path) for scene in read_split(args.data / "val.json").scenes]
-    frame = Preprocessing(bands=1).read(files[0])[None]
-    folder = Path((scratch := tempfile.TemporaryDirectory()).name)
-    checkpoints = {name: checkpoint_of(name, folder) for name in (*PAIRS, "soar_t", "vim_t")}
-
+def beside_ultralytics(checkpoints, files, _):
     # PyTorch's operators spend much of their time on page faults, unless the allocator keeps what they free.
     for title, prepare in (("as installed", lambda: None), ("with freed memory kept", keep_freed_memory)):
         prepare()
@@ -94,30 +82,52 @@ def main():
         lists = (in_turn(detect, [files[:16]]) for detect in (Detector(SHIPPED), their_predict("yolov8n")))
         ratio_row("super-mamba_n, yolov8n, 16 files a call", *lists, per=16)
 
+    frame = Preprocessing(bands=1).read(files[0])[None]
     print_header("The networks alone at equal precision, ms", "Models", "Ours", "Ultralytics", "Ratio")
     for (ours, theirs), precision in itertools.product(PAIRS.items(), ("bf16", "fp32")):
         network = Detector(checkpoints[ours], precision=precision).network
         dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         ratio_row(f"{ours}, {theirs}, {precision}", in_turn(network, [frame]), their_network(theirs, dtype))
 
-    print_header("Each of our models from file to boxes, ms", "Model", "bf16", "fp32", "ONNX Runtime")
-    for name, checkpoint in (checkpoints | {path: path for path in args.models}).items():
+
+def our_models(checkpoints, files, folder):
+    keep_freed_memory()
+    jobs, ways = {}, ("bf16", "fp32", "ONNX Runtime")
+    for name, checkpoint in checkpoints.items():
         export(checkpoint, folder / "model.onnx")
         detectors = Detector(checkpoint), Detector(checkpoint, precision="fp32"), Detector(folder / "model.onnx")
-        times = median_times({index: in_turn(each, files) for index, each in enumerate(detectors)}, 3, SECONDS_A_TURN)
-        print_row(name, *(f"{each:.1f}" for each in times.values()))
+        jobs |= {(way, name): in_turn(detector, files) for way, detector in zip(ways, detectors, strict=True)}
+    times = median_times(dict(sorted(jobs.items())), ROUNDS, SECONDS_A_TURN)
+    print_header("Each of our models from file to boxes, ms", "Model", *ways)
+    for name in checkpoints:
+        print_row(name, *(f"{times[way, name]:.1f}" for way in ways))
 
+
+def commands(_, files, folder):
     print_header("Whole commands, s", "Command", "Time")
-    commands = {
+    jobs = {
         "--help": command("--help"),
         "predict, 1 frame": command("predict", SHIPPED, files[0], "--out", folder),
         f"predict, {len(files)} frames": command("predict", SHIPPED, *files, "--out", folder),
         f"predict, {len(files)} frames, --no-draw": command("predict", SHIPPED, *files, "--out", folder, "--no-draw"),
         "export": command("export", SHIPPED, "--out", folder / "model.onnx"),
     }
-    for title, milliseconds in median_times(commands, 1).items():
-        print_row(title, np.round(milliseconds / 1000, 2))
-    scratch.cleanup()
+    for title, milliseconds in median_times(jobs, 1).items():
+        print_row(title, f"{milliseconds / 1000:.2f}")
+
+
+def main():
+    parts = dict(peers=beside_ultralytics, models=our_models, commands=commands)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", choices=parts)
+    args = parser.parse_args()
+    MMLogger.get_instance("benchmark", log_level="ERROR")
+    files = [str(scene.path) for scene in read_split(args.data / "val.json").scenes]
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoints = {name: checkpoint_of(name, Path(folder)) for name in (*PAIRS, "soar_t", "vim_t")}
+        for part in [args.only] if args.only else parts:
+            parts[part](checkpoints, files, Path(folder))
 
 
 if __name__ == "__main__":

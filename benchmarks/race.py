@@ -1,0 +1,124 @@
+"""Train detectors from scratch for set times, one after another, and score all with one evaluator.
+
+    python benchmarks/race.py data/hit-uav --minutes 3 15
+    python benchmarks/race.py data/hit-uav --minutes 5 --models yolov9_t "yolov9_t model.auxiliary=None"
+    python benchmarks/race.py data/hit-uav --minutes 5 --ablation
+
+A model is a config with any settings after it, or `ultralytics/NAME`, which needs the extra [bench]. Each time is a run
+of its own, with its whole schedule. Finished runs are kept in --out, and are not run again.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from super_mamba.apis.evaluate import evaluate
+from super_mamba.datasets.labels import read_split
+from super_mamba.files import write_json
+from super_mamba.visualization.plots import figure
+from workloads import print_header, print_row
+
+RIVALS = ["super-mamba_n", "yolov8_n", "ultralytics/yolov8n", "ultralytics/yolo26n"]
+SWITCHES = {"RFAConv": "backbone.rfaconv", "SAM": "backbone.sam", "SE": "backbone.se", "FEM": "neck.fem"}
+ABLATION = {
+    title: " ".join(["super-mamba_n", *(f"model.{key}={title in (name, 'All')}" for name, key in SWITCHES.items())])
+    for title in ("None", *SWITCHES, "All")
+}
+
+
+def run_ours(model, data, minutes, folder):
+    config, *settings = model.split()
+    program, places = Path(sys.executable).with_name("super-mamba"), ["--data", data, "--work-dir", folder]
+    options = ["--cfg-options", "train_cfg.val_interval=1000000", *settings]  # val must not choose the weights
+    with (folder / "console.txt").open("w") as console:
+        for words in (["train", config, "--max-time", str(minutes)], ["test", config, folder / "best.pth"]):
+            subprocess.run([program, *words, *places, *options], check=True, stdout=console)
+
+
+def in_yolo_form(data, folder):
+    """Links to the images, and a text file for each. The format cannot hold ignored regions."""
+    splits = {name: read_split(data / f"{name}.json") for name in ("train", "val")}
+    classes = list(splits["train"].category_ids)
+    for name, split in splits.items():
+        for kind in ("images", "labels"):
+            (folder / kind / name).mkdir(parents=True)
+        for index, scene in enumerate(split.scenes):
+            (folder / "images" / name / f"{index}{scene.path.suffix}").symlink_to(scene.path.resolve())
+            rows = []
+            for box in scene.boxes:
+                if not box.ignored and (corners := scene.inside(box)):
+                    low, high = np.reshape(corners, (2, 2)) / (scene.width, scene.height)
+                    rows.append(" ".join(map(str, [classes.index(box.name), *(low + high) / 2, *high - low])))
+            (folder / "labels" / name / f"{index}.txt").write_text("\n".join(rows))
+    description = dict(path=str(folder.resolve()), train="images/train", val="images/val", names=classes)
+    (folder / "data.yaml").write_text(yaml.safe_dump(description))
+    return folder / "data.yaml"
+
+
+def run_ultralytics(model, data, minutes, folder):
+    from peers import YOLO
+
+    trainer = YOLO(f"{model.removeprefix('ultralytics/')}.yaml")
+    settings = dict(time=minutes / 60, pretrained=False, val=False, plots=False, project=folder.resolve(), name="run")
+    trainer.train(data=in_yolo_form(data, folder / "data"), **settings)
+    trained, records = YOLO(folder / "run/weights/last.pt"), []
+    for scene in read_split(data / "val.json").scenes:
+        (result,) = trained.predict(scene.path, conf=0.001, verbose=False)
+        for left, top, right, bottom, score, label in result.boxes.data.tolist():
+            box = [left, top, right - left, bottom - top]
+            records.append(dict(image_id=scene.id, category_name=result.names[int(label)], bbox=box, score=score))
+    write_json(folder / "predictions.json", records)
+    evaluate(data / "val.json", folder / "predictions.json", out=folder)
+
+
+def scores(model, data, minutes, out):
+    folder = out / f"{model.replace('/', '_')} {minutes:g} min".replace(" ", "_")
+    run = dict(model=model, data=str(data.resolve()), minutes=minutes)
+    if not (folder / "metrics.json").is_file():
+        if (folder / "run.json").is_file():  # one of ours that was cut short
+            shutil.rmtree(folder)
+        folder.mkdir(parents=True)
+        write_json(folder / "run.json", run)
+        (run_ultralytics if model.startswith("ultralytics/") else run_ours)(model, data, minutes, folder)
+    if json.loads((folder / "run.json").read_text()) != run:
+        sys.exit(f"{folder} holds a run on other data. Choose another --out.")
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--minutes", type=float, nargs="+", default=[3, 15])
+    parser.add_argument("--models", nargs="+", default=RIVALS)
+    parser.add_argument("--ablation", action="store_true", help="super-mamba_n with none, each and all of its modules")
+    parser.add_argument("--out", type=Path, default=Path("work_dirs/race"))
+    args = parser.parse_args()
+    models, times = ABLATION if args.ablation else {model: model for model in args.models}, sorted(args.minutes)
+    results = {title: [scores(model, args.data, each, args.out) for each in times] for title, model in models.items()}
+
+    classes = list(read_split(args.data / "val.json").category_ids)
+    print_header("On val", "Model", "Minutes", "mAP50", "mAP50-95", *(f"AP50-95: {name}" for name in classes))
+    for title, runs in results.items():
+        for minutes, metrics in zip(times, runs, strict=True):
+            keys = "mAP50", "mAP", *(f"AP/{name}" for name in classes)
+            print_row(
+                title, f"{minutes:g}", *("n/a" if metrics[k] is None else f"{100 * metrics[k]:.1f}" for k in keys)
+            )
+    with figure(args.out / "race.png", 10, 4) as drawing:
+        for axes, key, name in zip(drawing.subplots(1, 2), ("mAP50", "mAP"), ("mAP50", "mAP50-95"), strict=True):
+            for runs in results.values():
+                axes.plot(times, [metrics[key] for metrics in runs], marker="o")
+            axes.set(xlabel="Minutes of training", title=name, xlim=(0, None), ylim=(0, 1))
+            axes.grid(alpha=0.3)
+        drawing.legend(axes.lines, results, loc="outside lower center", ncols=min(len(results), 4))
+    print(f"\nWrote {args.out / 'race.png'}")
+
+
+if __name__ == "__main__":
+    main()

@@ -8,6 +8,7 @@ from torchvision.ops import box_iou
 
 from commands import command, quick_train
 from super_mamba import Detector
+from super_mamba.engine.checkpoint import build_stored_model, read_checkpoint
 from super_mamba.errors import InputError
 from super_mamba.files import replacing
 
@@ -23,6 +24,16 @@ def test_holds_all_that_is_needed_as_plain_data(trained):
     assert best["config"]["model"]["bbox_head"]["head_module"]["num_classes"] == 2
     assert last.keys() - best.keys() == {"optimizer", "ema_state_dict", "loop"}
     torch.testing.assert_close(best["state_dict"], last["state_dict"])
+
+
+def test_best_pth_drops_what_only_training_needs_and_predicts_the_same(scenes, tmp_path):
+    assert quick_train(scenes, tmp_path, "--epochs", 1, config="yolov9_t") == 0
+    best, last = (read_checkpoint(tmp_path / name) for name in ("best.pth", "last.pth"))
+    for part in ("auxiliary_branch", "auxiliary_head", "rep.pointwise"):
+        assert [any(part in name for name in each["state_dict"]) for each in (best, last)] == [False, True]
+    images = torch.randn(1, 1, 64, 64)
+    torch.testing.assert_close(*(build_stored_model(each, "")(images) for each in (best, last)), rtol=1e-3, atol=1e-3)
+    assert command("test", "yolov9_t", tmp_path / "best.pth", "--data", scenes, "--work-dir", tmp_path) == 0
 
 
 class Touches:

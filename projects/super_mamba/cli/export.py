@@ -1,18 +1,15 @@
 """Write a detector as an ONNX file, and check it against PyTorch."""
 
 import argparse
-from pathlib import Path
 
-
-def _onnx_file(text: str) -> Path:
-    if Path(text).suffix.lower() != ".onnx":
-        raise argparse.ArgumentTypeError(f"{text} should end in .onnx")
-    return Path(text)
+from .options import file_ending_in
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint, or the name of shipped weights")
-    parser.add_argument("--out", type=_onnx_file, required=True, metavar="FILE.onnx", help="the file to write")
+    parser.add_argument(
+        "--out", type=file_ending_in(".onnx"), required=True, metavar="FILE.onnx", help="the file to write"
+    )
 
 
 def run(args: argparse.Namespace) -> None:

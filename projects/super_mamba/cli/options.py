@@ -4,6 +4,7 @@ import argparse
 import math
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from ..slicing.settings import MERGES, METRICS, Slicing
@@ -22,6 +23,15 @@ def score(text: str) -> float:
     if not 0 <= (value := float(text)) <= 1:
         raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1")
     return value
+
+
+def file_ending_in(*suffixes: str) -> Callable[[str], Path]:
+    def file(text: str) -> Path:
+        if Path(text).suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(f"{text} should end in {' or '.join(suffixes)}")
+        return Path(text)
+
+    return file
 
 
 def _setting(text: str) -> str:

@@ -3,13 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .options import add_config_and_data, config_from, positive
-
-
-def _picture_file(text: str) -> Path:
-    if Path(text).suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf"):
-        raise argparse.ArgumentTypeError(f"{text} should end in .png, .jpg or .pdf")
-    return Path(text)
+from .options import add_config_and_data, config_from, file_ending_in, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     heat_maps = kinds.add_parser("heatmaps", help="the neck's P3, P4 and P5 over an image")
     heat_maps.add_argument("model", metavar="MODEL", help="a checkpoint, or the name of shipped weights")
     heat_maps.add_argument("image", metavar="IMAGE", type=Path)
+    picture = file_ending_in(".png", ".jpg", ".jpeg", ".pdf")
     for kind in (runs, samples, heat_maps):
-        kind.add_argument("--out", type=_picture_file, required=True, metavar="FILE", help="the picture to write")
+        kind.add_argument("--out", type=picture, required=True, metavar="FILE", help="the picture to write")
 
 
 def run(args: argparse.Namespace) -> None:

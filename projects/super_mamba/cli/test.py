@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..apis.runs import test
     from ..console import console
+    from ..engine.config import is_classifier
 
     flags = {
         "test_evaluator.type": args.metric and {"coco": "BoxMetric", "dota": "DotaMetric"}[args.metric],
@@ -36,4 +37,5 @@ def run(args: argparse.Namespace) -> None:
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem, "test")))
     print_metrics(test(config, args.checkpoint, args.split, args.show_dir))
     pictures = f", and pictures to {args.show_dir}" if args.show_dir else ""
-    console.print(f"Wrote metrics.json, predictions.json and curves/ to {config.work_dir}{pictures}")
+    files = "metrics.json" if is_classifier(config) else "metrics.json, predictions.json"
+    console.print(f"Wrote {files} and curves/ to {config.work_dir}{pictures}")

@@ -1,5 +1,7 @@
 """Running the command line in tests."""
 
+import torch
+
 from super_mamba.cli import main
 
 SMALL_CROPS = [
@@ -23,3 +25,11 @@ def error_of(status, capsys):
     assert status == 1
     assert len(lines) == 1, lines
     return lines[0]
+
+
+def assert_same_run(folder, other):
+    """Bit for bit: the best weights, and the last ones with their average and the optimiser's state."""
+    for name, keys in (("best.pth", ["state_dict"]), ("last.pth", ["state_dict", "ema_state_dict", "optimizer"])):
+        for key in keys:
+            pair = (torch.load(each / name)[key] for each in (folder, other))
+            torch.testing.assert_close(*(x["state"] if key == "optimizer" else x for x in pair), rtol=0, atol=0)

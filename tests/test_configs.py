@@ -3,9 +3,11 @@ import torch
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
+from detectors import assert_all_parameters_learn
 from super_mamba.datasets.profile import load_split, profile_split
-from super_mamba.engine.checkpoint import build_model, build_stored_model, new_checkpoint
+from super_mamba.engine.checkpoint import new_checkpoint
 from super_mamba.engine.config import fit_loader, fit_model, load_config, shipped_configs
+from super_mamba.engine.stored_model import build_model, build_stored_model
 
 
 @pytest.mark.parametrize("name", shipped_configs())
@@ -21,6 +23,9 @@ def test_each_config_takes_a_training_step_and_reloads(name, scenes):
     batch = next(iter(Runner.build_dataloader(config.train_dataloader, seed=0)))
     assert model.train_step(batch, build_optim_wrapper(model, config.optim_wrapper))["loss"].isfinite()
     assert not next(model.parameters()).equal(before)
+    if "bboxes_labels" in batch["data_samples"]:
+        batch["data_samples"]["bboxes_labels"] = batch["data_samples"]["bboxes_labels"][:0]
+    assert_all_parameters_learn(model, batch)  # even with no objects, or several processes would wait for ever
     reloaded = build_stored_model(new_checkpoint(model, config, profile), name)
     images = torch.randn(1, 1, 32, 32)
     torch.testing.assert_close(reloaded(images), model.eval()(images))

@@ -20,12 +20,14 @@ train_dataloader = dict(
     collate_fn=dict(type="stack_crops"),
     dataset=dict(type="LabelledImages", pipeline=train_pipeline),
 )
+# For MMDetection's `inference_detector`. Validation and testing take the path of prediction, and run no pipeline.
+test_pipeline = [dict(type="KeepPath"), dict(type="LoadImage"), dict(type="PackDetInputs")]
 # One image at a time: padding to a neighbour's size would change what the scans see.
 val_dataloader = dict(
     batch_size=1,
     num_workers=0,
     sampler=dict(type="DefaultSampler", shuffle=False),
-    dataset=dict(type="LabelledImages", test_mode=True),
+    dataset=dict(type="LabelledImages", pipeline=test_pipeline, test_mode=True),
 )
 test_dataloader = val_dataloader
 

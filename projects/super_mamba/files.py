@@ -1,5 +1,6 @@
 """Naming and writing output files."""
 
+import errno
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -9,12 +10,24 @@ from typing import Any, BinaryIO
 
 
 @contextmanager
+def naming_when_full(path: Path | str) -> Iterator[None]:
+    """A write that finds no room does not say to which file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
 def partial_path(path: Path) -> Iterator[Path]:
     """A hidden path with the same suffix to write to. Its file takes the place of `path` once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial.{path.name}")
     try:
-        yield partial
+        with naming_when_full(path):
+            yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -8,7 +8,8 @@ from torchvision.ops import box_iou
 
 from commands import command, quick_train
 from super_mamba import Detector
-from super_mamba.engine.checkpoint import build_stored_model, read_checkpoint
+from super_mamba.engine.checkpoint import read_checkpoint
+from super_mamba.engine.stored_model import build_stored_model
 from super_mamba.errors import InputError
 from super_mamba.files import replacing
 
@@ -62,6 +63,21 @@ class Touches:
             ),
             "not registered",
         ),
+        (
+            lambda checkpoint, mark: checkpoint["config"]["model"]["train_cfg"].update(
+                assigner=dict(type="CameraMotionCompensation", warp_mode=f"open({str(mark)!r}, 'w')")
+            ),
+            "could run code",
+        ),
+        (
+            lambda checkpoint, _: checkpoint["config"]["model"].update(
+                type="KnowledgeDistillationSingleStageDetector", teacher_config="program.py"
+            ),
+            "could run code",
+        ),
+        (lambda checkpoint, _: checkpoint.update(config="model = print()"), "wrong form"),
+        (lambda checkpoint, _: checkpoint["preprocessing"].update(scale="2"), "wrong form"),
+        (lambda checkpoint, _: checkpoint["config"]["model"]["neck"].update(out_channels=-1), "cannot be built"),
     ],
 )
 def test_a_wrong_checkpoint_is_named_and_runs_nothing(trained, tmp_path, change, message):
@@ -73,8 +89,9 @@ def test_a_wrong_checkpoint_is_named_and_runs_nothing(trained, tmp_path, change,
     assert not (tmp_path / "mark").exists()
 
 
-def test_a_cut_off_checkpoint(trained, tmp_path):
-    (tmp_path / "cut.pth").write_bytes((trained / "best.pth").read_bytes()[:100_000])
+@pytest.mark.parametrize("damage", [lambda x: x[:100_000], lambda x: x[:2_000_000] + bytes(4096) + x[2_004_096:]])
+def test_a_cut_off_or_changed_checkpoint(trained, tmp_path, damage):
+    (tmp_path / "cut.pth").write_bytes(damage((trained / "best.pth").read_bytes()))
     with pytest.raises(InputError, match="cut off"):
         Detector(tmp_path / "cut.pth")
 

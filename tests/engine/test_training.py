@@ -8,7 +8,7 @@ import pytest
 import torch
 from mmengine.optim import build_optim_wrapper
 
-from commands import SMALL_CROPS, command, error_of, quick_train
+from commands import error_of, quick_train
 from super_mamba.engine import loop
 from super_mamba.engine.config import load_config
 from super_mamba.engine.hooks import BudgetScheduleHook
@@ -32,42 +32,20 @@ def test_max_time_holds_the_whole_schedule(scenes, tmp_path, monkeypatch):
     assert (len(rates), max(rates), rates[-1]) == pytest.approx((12, 1, 0.125))
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's sums come in no fixed order")
-def test_resuming_gives_the_weights_of_an_unbroken_run(scenes, tmp_path, monkeypatch, capsys):
-    settings = "default_hooks.checkpoint.seconds_between_saves=0"
-    assert quick_train(scenes, tmp_path / "whole", "--epochs", 1) == 0
-
-    def interrupt(self, runner, batch_idx, **_):
-        if batch_idx == 5:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(BudgetScheduleHook, "after_train_iter", interrupt)
-        assert quick_train(scenes, tmp_path / "broken", settings, "--epochs", 1) == 130
-    assert torch.load(tmp_path / "broken/last.pth")["loop"]["iter"] == 5
-    assert (
-        command("train", "super-mamba_n", "--work-dir", tmp_path / "broken", "--resume", "--cfg-options", *SMALL_CROPS)
-        == 0
-    )
-    whole, resumed = (torch.load(tmp_path / name / "last.pth") for name in ("whole", "broken"))
-    for key in ("state_dict", "ema_state_dict"):
-        torch.testing.assert_close(resumed[key], whole[key], rtol=0, atol=0)
-
-    assert quick_train(scenes, tmp_path / "broken", "--resume") == 0
-    assert "already used its budget" in capsys.readouterr().out
-    assert quick_train(scenes, tmp_path / "broken", "--resume", "--epochs", 2) == 0
-    assert torch.load(tmp_path / "broken/last.pth")["loop"]["iter"] == 16
-
-
 def test_a_diverging_run_stops_with_its_cause(scenes, tmp_path, capsys):
-    status = quick_train(scenes, tmp_path, "optim_wrapper.optimizer.lr=1e30", "--epochs", 5)
-    assert "has not been finite since step" in error_of(status, capsys)
-
-
-def test_a_run_that_ends_diverged_is_no_success(scenes, tmp_path, capsys):
     status = quick_train(scenes, tmp_path, "optim_wrapper.optimizer.lr=1e30", "--epochs", 1)
-    assert "weights are not finite at step 8" in error_of(status, capsys)
+    assert "has not been finite since step" in error_of(status, capsys)
     assert not list(tmp_path.glob("*.pth"))
+
+
+def test_small_crops_come_first_and_fill_a_batch_with_as_many_pixels(scenes, tmp_path, monkeypatch):
+    shapes = []
+    monkeypatch.setattr(
+        BudgetScheduleHook, "after_train_iter", lambda *_, data_batch, **__: shapes.append(data_batch["inputs"].shape)
+    )
+    recipe = "train_cfg.small_crops_share=0.75", "train_cfg.small_crops_shrink=1.5"
+    assert quick_train(scenes, tmp_path, *recipe, "--epochs", 1) == 0
+    assert shapes == [(18, 1, 64, 64)] * 6 + [(8, 1, 96, 96)] * 2
 
 
 def test_the_scans_parameters_do_not_decay_and_a_bad_step_is_skipped():

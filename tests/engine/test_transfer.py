@@ -5,7 +5,7 @@ import torch
 
 from commands import error_of, quick_train
 from detectors import as_if_trained, detector
-from super_mamba.engine.checkpoint import load_weights
+from super_mamba.engine.stored_model import load_weights
 from super_mamba.engine.transfer import transferred
 
 

@@ -16,12 +16,8 @@ def head_outputs(size, batch=1):
     )
     points, strides = torch.cat(grids)[:, :3].split([2, 1], 1)
     reach = 6 + 14 * torch.rand(batch, len(points), 4)
-    return (
-        torch.cat([points - reach[..., :2], points + reach[..., 2:]], 2),
-        torch.randn(batch, len(points), 3),
-        points,
-        strides,
-    )
+    predicted = torch.cat([points - reach[..., :2], points + reach[..., 2:]], 2)
+    return lambda image, point: predicted[image, point], torch.randn(batch, len(points), 3), points, strides
 
 
 def random_boxes(count, size, sides, batch=1):
@@ -40,10 +36,11 @@ def assert_every_box_learns(positives, truth):
 
 def test_equals_mmyolo_on_ordinary_boxes():
     torch.manual_seed(0)
-    predicted, logits, points, strides = head_outputs(128)
+    decode, logits, points, strides = head_outputs(128)
+    predicted = decode(slice(None), slice(None))
     corners = torch.tensor([[5.0, 7, 41, 39], [60, 10, 90, 49], [30, 70, 71, 101]])
     truth = Boxes(corners, torch.tensor([2, 0, 1]), torch.zeros(3, dtype=torch.long))
-    box, point, target = SmallObjectAssigner()(predicted, logits, points, strides, truth)
+    box, point, target = SmallObjectAssigner()(decode, logits, points, strides, truth)
     targets = torch.zeros_like(logits)
     targets[0, point, truth.labels[box]] = target
     theirs = BatchTaskAlignedAssigner(3, 10, 0.5, 6, 1e-12, use_ciou=True)(

@@ -1,6 +1,6 @@
 # What every detector shares: the input's scale, YOLOv8's head and loss, and NMS. `--data` sets the classes and bands.
 model = dict(
-    type="SingleStageDetector",
+    type="SmallObjectDetector",
     data_preprocessor=dict(type="StackedBatchPreprocessor", mean=[114.0], std=[64.0], pad_size_divisor=32),
     bbox_head=dict(
         type="SmallObjectHead",

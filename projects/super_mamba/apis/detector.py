@@ -11,9 +11,10 @@ from mmengine.device import get_device
 from ..datasets.preprocessing import View
 from ..datasets.profile import DataProfile
 from ..datasets.sources import Sources, find_inputs, frames
-from ..engine.checkpoint import build_stored_model, read_checkpoint, stored_profile
+from ..engine.checkpoint import read_checkpoint, stored_profile
 from ..engine.config import is_classifier
 from ..engine.scoring_loops import data_sample
+from ..engine.stored_model import build_stored_model
 from ..errors import InputError
 from ..inference.network import TorchNetwork
 from ..inference.onnx_model import OnnxNetwork

@@ -9,7 +9,8 @@ import torch
 from mmyolo.models.dense_heads import YOLOv5Head
 from torch.nn import functional as F
 
-from ..engine.checkpoint import build_stored_model, stored_profile
+from ..engine.checkpoint import stored_profile
+from ..engine.stored_model import build_stored_model
 from ..errors import InputError
 from ..files import replacing
 from ..inference.dense import DenseDetector

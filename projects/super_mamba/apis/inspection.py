@@ -10,8 +10,9 @@ from PIL import Image
 
 from ..datasets.images import require_at_most
 from ..datasets.preprocessing import for_display, scaled_size
-from ..engine.checkpoint import build_stored_model, stored_profile
+from ..engine.checkpoint import stored_profile
 from ..engine.config import config_profile, fit_loader
+from ..engine.stored_model import build_stored_model
 from ..errors import InputError
 from ..slicing.detection import MAX_TILE_PIXELS
 from ..visualization.boxes import GREY, Mark, class_mark, draw_marks, save_picture

@@ -5,12 +5,14 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
+from ..stopping import Stopped, on_stop, stop_now
 from . import convert, evaluate, export, info, plot, predict, test, train
 
 
@@ -40,8 +42,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     notices = logging.getLogger("super_mamba")
     notices.handlers, notices.propagate = [_Notices()], False
     notices.setLevel(logging.INFO)
+    logging.raiseExceptions = False  # on a full disk, each lost line of the log would print a traceback
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), on_stop(stop_now):
             if not os.environ.get("PYTHONWARNINGS"):  # the libraries warn each other of things that users cannot change
                 warnings.simplefilter("ignore")
             args.run(args)
@@ -50,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = str(error).strip().rpartition("InputError: ")[2]
         print(f"super-mamba: error: {message}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("super-mamba: interrupted", file=sys.stderr)
-        return 130
+    except KeyboardInterrupt as error:
+        stopped = error if isinstance(error, Stopped) else Stopped(signal.SIGINT)
+        print(f"super-mamba: interrupted. {stopped.advice}".strip(), file=sys.stderr)
+        return 128 + stopped.number
     return 0

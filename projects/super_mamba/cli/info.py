@@ -31,8 +31,9 @@ def _model_facts(args: argparse.Namespace) -> dict[str, str]:
     from mmengine.device import get_device
 
     from ..apis.cost import count_flops, count_parameters
-    from ..engine.checkpoint import build_model, build_stored_model, read_checkpoint, stored_profile
+    from ..engine.checkpoint import read_checkpoint, stored_profile
     from ..engine.config import bands_key, shipped_configs
+    from ..engine.stored_model import build_model, build_stored_model
     from ..models.detectors.pgi import without_training_parts
     from ..ops import scan_backend
 

@@ -87,6 +87,16 @@ def add_cfg_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_launcher(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch", "slurm"],
+        default="none",
+        help="what started this as one of several processes; torchrun is noticed without it",
+    )
+    parser.add_argument("--local-rank", "--local_rank", help=argparse.SUPPRESS)  # mim's launcher adds it
+
+
 def add_config_and_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a config file, or a shipped config such as super-mamba_n")
     parser.add_argument("--data", metavar="DIR", help="a folder of COCO <split>.json files, as `convert` writes")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import InputError
-from .options import add_inference, add_score_thr, slicing_from
+from .options import add_inference, add_launcher, add_score_thr, slicing_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--infrared", metavar="SOURCE", help="the partners of colour sources: a folder, by name, or else in order"
     )
     add_inference(parser)
+    add_launcher(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -25,12 +26,14 @@ def run(args: argparse.Namespace) -> None:
     from ..apis.detector import Detector
     from ..apis.prediction import predict_files
     from ..console import console
+    from ..engine.distributed import processes
     from ..engine.memory import keep_freed_memory
 
     keep_freed_memory()
-    detector = Detector(args.model, score_thr=args.score_thr, precision=args.precision or "auto", slicing=slicing)
-    console.print(f"Device: {detector.device}. {detector.network}.")
-    outcome = predict_files(detector, args.sources, args.out, not args.no_draw, args.infrared)
+    with processes(args.launcher):
+        detector = Detector(args.model, score_thr=args.score_thr, precision=args.precision or "auto", slicing=slicing)
+        console.print(f"Device: {detector.device}. {detector.network}.")
+        outcome = predict_files(detector, args.sources, args.out, not args.no_draw, args.infrared)
     for note in outcome.notes:
         console.print(note)
     console.print(f"Found {outcome.objects} objects in {outcome.images} images. Wrote {args.out / 'predictions.json'}")

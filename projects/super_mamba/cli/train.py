@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .options import add_config_and_data, config_from, positive
+from .options import add_config_and_data, add_launcher, config_from, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,11 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--amp", action="store_true", help="fp16 on a GPU without bf16; bf16 is the default wherever it is fast"
     )
+    add_launcher(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..apis.runs import train
+    from ..apis.training import train
     from ..console import console
+    from ..engine.distributed import processes
     from ..evaluation.scoring import headline
 
     flags = {"optim_wrapper.precision": args.amp and "mixed", "fine_tune": args.fine_tune}
@@ -32,5 +34,6 @@ def run(args: argparse.Namespace) -> None:
         args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir, resume=args.resume, **flags
     )
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem)))
-    best = train(config, args.epochs, args.max_time)
+    with processes(args.launcher) as config.launcher:
+        best = train(config, args.epochs, args.max_time)
     console.print(f"{Path(config.work_dir, 'best.pth')}: {headline(best)} on val")

@@ -16,6 +16,7 @@ from ..errors import InputError
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 SUFFIXES = TIFF_SUFFIXES | {".bmp", ".jpeg", ".jpg", ".png", ".webp"}
 MAX_PIXELS = 1_000_000_000  # DOTA's largest scenes have 400 to 800 million
+MAX_DECODED_BYTES = 8_000_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 tifffile.logger().addHandler(logging.NullHandler())  # a bad file is reported once, as an InputError
 
@@ -119,7 +120,11 @@ def _picture_pixels(image: Any, bands: int, path: Path | str) -> np.ndarray:
 def decode(header: ImageHeader, image: Any, path: Path | str) -> np.ndarray:
     """Every band of an opened file, in the file's own type. A TIFF with a no-data value gives a masked array."""
     require_at_most(MAX_PIXELS, header.width, header.height, path)
-    return _picture_pixels(image, header.bands, path) if isinstance(image, Image.Image) else _tiff_pixels(image)
+    if isinstance(image, Image.Image):
+        return _picture_pixels(image, header.bands, path)
+    if image.nbytes > MAX_DECODED_BYTES:
+        raise InputError(f"The bands of {path} would take {image.nbytes:,} bytes; the limit is {MAX_DECODED_BYTES:,}.")
+    return _tiff_pixels(image)
 
 
 def read_pixels(path: Path | str) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +16,8 @@ from ..errors import InputError
 from ..files import write_json
 
 Corners = tuple[float, float, float, float]  # left, top, right, bottom, in pixels
+# COCO's train2017 is 470 MB of JSON, and DOTA's most crowded scenes have tens of thousands of objects.
+MAX_JSON_BYTES, MAX_TEXT_BYTES, MAX_BOXES_AN_IMAGE = 2_000_000_000, 100_000_000, 100_000
 
 
 @dataclass(slots=True)
@@ -54,6 +56,12 @@ def clipped(corners: Corners, width: float, height: float) -> Corners | None:
     """The part of a box inside the image, or None if that has no area."""
     left, top, right, bottom = max(corners[0], 0), max(corners[1], 0), min(corners[2], width), min(corners[3], height)
     return (left, top, right, bottom) if left < right and top < bottom else None
+
+
+def require_few_enough_boxes(scenes: Iterable[Scene], source: Path) -> None:
+    for scene in scenes:
+        if (count := len(scene.boxes)) > MAX_BOXES_AN_IMAGE:
+            raise InputError(f"{source} gives {scene.path.name} {count:,} boxes; the limit is {MAX_BOXES_AN_IMAGE:,}.")
 
 
 def class_name(text: Any) -> str:
@@ -97,12 +105,20 @@ def write_split(path: Path, scenes: list[Scene], classes: list[str], info: dict 
     write_json(path, dict(info=info or {}, images=images, annotations=annotations, categories=categories))
 
 
-def read_json(path: Path) -> Any:
+def read_label_file(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
     try:
-        return json.loads(path.read_bytes())
+        if (size := path.stat().st_size) > limit:
+            raise InputError(f"{path} has {size:,} bytes; the limit is {limit:,}.")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    except ValueError as error:
+
+
+def read_json(path: Path) -> Any:
+    content = read_label_file(path, MAX_JSON_BYTES)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}.") from error
 
 
@@ -120,11 +136,13 @@ def read_split(path: Path, drop: Callable[[str], None] | None = None) -> Split:
     """A bad annotation is an error, unless there is `drop` to tell of it. The id 7 and the id "7" are the same."""
     coco = read_json(path)
     try:
-        return _parse(coco, path, drop)
+        split = _parse(coco, path, drop)
     except KeyError as error:
         raise InputError(f"{path} is not a COCO label file: the key {error} is missing.") from error
-    except (AttributeError, TypeError, ValueError) as error:
+    except (AttributeError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a usable COCO label file: {error}.") from error
+    require_few_enough_boxes(split.scenes, path)
+    return split
 
 
 _splits_in_use: WeakValueDictionary[tuple, Split] = WeakValueDictionary()

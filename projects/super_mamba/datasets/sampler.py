@@ -5,6 +5,7 @@ from itertools import chain, count, cycle, islice
 
 import numpy as np
 from mmdet.registry import DATA_SAMPLERS
+from mmengine.dist import get_dist_info
 from torch.utils.data import Sampler
 
 from .dataset import MIXED_DRAWS, Draw, LabelledImages
@@ -23,6 +24,8 @@ class RareClassSampler(Sampler):
 
     A large scene counts as those of its frames that hold objects. Its draws come in visits, each of which goes to one
     of the loader's workers within a short time, so that the worker decodes it once for all of them.
+
+    Several processes take the stream's batches in turn, and `start` counts one process's samples.
     """
 
     def __init__(self, dataset: LabelledImages, seed: int, power: float = 0.5) -> None:
@@ -34,10 +37,11 @@ class RareClassSampler(Sampler):
         self.epoch_draws = sum(map(len, holdings))
         self.epoch_visits = max(round(self.epoch_draws * visits.sum() / chances.sum()), 1)
         self.seed = seed
+        self.rank, self.processes = get_dist_info()
         self.start, self.batch_size, self.workers = 0, 1, 0  # the training loop sets these
 
     def __len__(self) -> int:
-        return self.epoch_draws
+        return -(-self.epoch_draws // self.processes)
 
     def _visits(self, first_epoch: int = 0) -> Iterator[tuple[int, int]]:
         """An image and a seed for each."""
@@ -62,11 +66,16 @@ class RareClassSampler(Sampler):
             np.random.default_rng([self.seed, number, 1]).shuffle(turns)
             yield [waiting[turn].pop() for turn in turns]
 
-    def __iter__(self) -> Iterator[Draw]:
+    def _draws(self, start: int) -> Iterator[Draw]:
+        """Those of all processes."""
         if self.patches.max() == 1:
-            first_epoch, skipped = divmod(self.start, self.epoch_visits)
+            first_epoch, skipped = divmod(start, self.epoch_visits)
             return islice((Draw(*visit) for visit in self._visits(first_epoch)), skipped, None)
         # A loader deals batches to its workers in turn. Each worker takes a new round when it has finished its last.
         rounds = self._rounds()
-        workers = [chain.from_iterable(rounds) for _ in range(max(self.workers, 1))]
-        return islice(chain.from_iterable(islice(each, self.batch_size) for each in cycle(workers)), self.start, None)
+        workers = [chain.from_iterable(rounds) for _ in range(max(self.workers, 1) * self.processes)]
+        return islice(chain.from_iterable(islice(each, self.batch_size) for each in cycle(workers)), start, None)
+
+    def __iter__(self) -> Iterator[Draw]:
+        draws = enumerate(self._draws(self.start * self.processes))
+        return (draw for index, draw in draws if index // self.batch_size % self.processes == self.rank)

@@ -16,8 +16,16 @@ LEAST_SIDE = 2  # an object that a whole image's shrinking leaves shorter than t
 
 
 @TRANSFORMS.register_module()
+class KeepPath(BaseTransform):
+    """Holds a pipeline's first place, which `inference_detector` gives to a step of its own when it has an array."""
+
+    def transform(self, results: dict) -> dict:
+        return results
+
+
+@TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Read `img_path` and any `partner`, or take the array `img`. Boxes are left as they are.
+    """Read `img_path` and any `partner`, or take MMDetection's array `img`, whose colour is BGR. Boxes are left alone.
 
     `settings` are those of `Preprocessing`. Decoded images are kept up to `cache_megabytes`, which a loader's workers
     divide among themselves. The latest is kept in any case, for the next patch of the same scene.
@@ -36,7 +44,8 @@ class LoadImage(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         if "img" in results:
-            return results | self._resized(self.preprocessing.conformed(results["img"], "The array"))
+            pixels = results["img"][..., ::-1] if results["img"].shape[2:] == (3,) else results["img"]
+            return results | self._resized(self.preprocessing.conformed(pixels, "The array"))
         path = results["img_path"]
         if kept := self._cache.get(path) or self._latest.get(path):
             return results | kept

@@ -3,7 +3,7 @@
 from .. import models
 from ..datasets import collate, dataset, objects, sampler, transforms
 from ..evaluation import classification, metrics
-from . import hooks, loop, muon, optimization, scoring_loops
+from . import hooks, loop, mmdet_loading, muon, optimization, scoring_loops
 
 __all__ = [
     "classification",
@@ -12,6 +12,7 @@ __all__ = [
     "hooks",
     "loop",
     "metrics",
+    "mmdet_loading",
     "models",
     "muon",
     "objects",

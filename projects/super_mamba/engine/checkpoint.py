@@ -1,24 +1,20 @@
 """The checkpoint format: plain data that PyTorch's safe loader accepts. docs/training.md lists its keys."""
 
-import copy
+import io
+import zipfile
 from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.models import BaseDetector
-from mmdet.registry import MODELS, TASK_UTILS
-from mmengine import Config, ConfigDict, DefaultScope
+from mmengine import Config
 from torch import nn
 
 from ..datasets.preprocessing import Preprocessing
 from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..files import replacing
-from ..models import VimEncoder
 from ..models.detectors.pgi import without_training_parts
-from .config import building, nested_dicts
 
 FORMAT, FORMAT_VERSION = "super-mamba", 1
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -42,17 +38,40 @@ def stored_profile(checkpoint: dict) -> DataProfile:
 
 
 def write_checkpoint(checkpoint: dict, path: Path) -> None:
+    content = io.BytesIO()  # writing to a full disk, PyTorch would hide the cause behind an error of its own
+    torch.save(checkpoint, content)
     with replacing(path) as file:
-        torch.save(checkpoint, file)
+        file.write(content.getbuffer())
+
+
+def shipped_weights() -> dict[str, Path]:
+    return {path.stem: path for path in SHIPPED_WEIGHTS.glob("*.pth")}
+
+
+def _is_well_formed(checkpoint: dict) -> bool:
+    try:
+        profile = stored_profile(checkpoint)
+        return (
+            isinstance(checkpoint["config"]["model"], dict)
+            and all(isinstance(x, torch.Tensor) for x in checkpoint["state_dict"].values())
+            and all(isinstance(name, str) for name in profile.classes)
+            and len(profile.classes) == len(profile.category_ids)
+            and profile.preprocessing.bands * profile.preprocessing.scale > 0
+        )
+    except (AttributeError, KeyError, TypeError):
+        return False
 
 
 def read_checkpoint(source: str | Path) -> dict:
     """`source` is a path or the name of shipped weights."""
-    shipped = {path.stem: path for path in SHIPPED_WEIGHTS.glob("*.pth")}
+    shipped = shipped_weights()
     path = Path(source) if Path(source).is_file() else shipped.get(str(source))
     if path is None:
         raise InputError(f"{source} is not a checkpoint file" + "".join(f", nor {name}" for name in shipped) + ".")
     try:
+        with zipfile.ZipFile(path) as archive:
+            if member := archive.testzip():  # PyTorch checks no sums, and would load changed weights
+                raise zipfile.BadZipFile(member)
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except PermissionError:
         raise
@@ -67,65 +86,13 @@ def read_checkpoint(source: str | Path) -> dict:
         )
     if missing := {"config", "classes", "category_ids", "preprocessing", "state_dict", "meta"} - checkpoint.keys():
         raise InputError(f"{source} is incomplete: it lacks {', '.join(sorted(missing))}.")
+    if not _is_well_formed(checkpoint):
+        raise InputError(f"{source} is damaged: its config, classes, preprocessing or weights have the wrong form.")
     return checkpoint
-
-
-def adopt_stored_sizes(config: Config, checkpoint: dict) -> None:
-    """`super-mamba_n` once had no local convolutions. A checkpoint of those layers brings them to today's config."""
-    backbone, neck = (checkpoint["config"]["model"].get(part) or {} for part in ("backbone", "neck"))
-    today = config.model.backbone
-    if today.get("local_indices") and not backbone.get("local_indices") and backbone.get("depths") == today["depths"]:
-        today.update(widths=backbone["widths"], block=backbone["block"], local_indices=[])
-        config.model.neck.update(in_channels=neck["in_channels"], dense=neck.get("dense", False))
-
-
-def load_weights(model: nn.Module, weights: dict, source: str | Path) -> None:
-    """Every tensor must fit, apart from the training-only ones that layers do without."""
-    expected, found = ({name: tuple(x.shape) for name, x in each.items()} for each in (model.state_dict(), weights))
-    misfits = [name for name in found if expected.get(name, found[name]) != found[name]]
-    if misfits := sorted(misfits or chain(*model.load_state_dict(weights, strict=False))):
-        name = misfits[0]
-        raise InputError(
-            f"{source} holds another model than the config describes: {len(misfits)} tensors differ. {name} is "
-            f"{found.get(name, 'absent')} in the checkpoint and {expected.get(name, 'absent')} in the config."
-        )
-
-
-def load_encoder(detector: Any, classifier_weights: dict, source: str | Path) -> None:
-    if not isinstance(getattr(detector.backbone, "encoder", None), VimEncoder):
-        raise InputError(f"{source} holds a classifier, whose encoder can start only a backbone like vim_t's.")
-    weights = {k.removeprefix("backbone."): x for k, x in classifier_weights.items() if k.startswith("backbone.")}
-    load_weights(detector.backbone.encoder, weights, source)
 
 
 def drop_training_parts(checkpoint: dict, model: nn.Module) -> None:
     """Leave in a checkpoint of `model` only what prediction needs."""
-    model = copy.deepcopy(model)
-    model.load_state_dict(checkpoint["state_dict"])
-    checkpoint["state_dict"] = dict(without_training_parts(model).state_dict())
+    checkpoint["state_dict"] = dict(without_training_parts(model, checkpoint["state_dict"]).state_dict())
     checkpoint["config"]["model"].pop("auxiliary", None)
     checkpoint.pop("ema_state_dict", None)
-
-
-def _registered_names() -> set[str]:
-    """Looking a name up in a registry would import it if it were a dotted path, so stored names are checked here."""
-    registries = [each for root in (MODELS.root, TASK_UTILS.root) for each in (root, *root.children.values())]
-    return {prefix + name for each in registries for name in each.module_dict for prefix in ("", f"{each.scope}.")}
-
-
-def build_model(model_config: dict, source: str | Path) -> BaseDetector:
-    with building("a model", source), DefaultScope.overwrite_default_scope("mmdet"):
-        return MODELS.build(ConfigDict(model_config)).to(memory_format=torch.channels_last)
-
-
-def build_stored_model(checkpoint: dict, source: str | Path) -> BaseDetector:
-    """The checkpoint's model, with its weights, on the CPU. The stored config can name registered parts only."""
-    model_config, allowed = checkpoint["config"]["model"], _registered_names() | {"nms"}
-    for part in nested_dicts(model_config):
-        name = part.get("type", "nms")
-        if str(name) not in allowed or part.get("_scope_", "mmdet") not in MODELS.root.children:
-            raise InputError(f"{source} needs the part {name!r}, which is not registered. Import its module first.")
-        part.pop("init_cfg", None)  # it could name other weights to fetch
-    model = build_model(model_config, source)
-    load_weights(model, checkpoint["state_dict"], source)
-    return model.eval()

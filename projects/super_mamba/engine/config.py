@@ -41,8 +41,8 @@ def building(part: str, source: str | Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (AssertionError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{source} describes {part} that cannot be built: {error}") from error
+    except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{source} describes {part} that cannot be built: {error}".partition("\n")[0]) from error
 
 
 def nested_dicts(node: Any) -> Iterator[dict]:

@@ -2,12 +2,12 @@
 
 import math
 import os
-import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from mmdet.registry import HOOKS
+from mmengine.dist import master_only
 from mmengine.hooks import Hook
 
 from ..console import console, progress
@@ -84,28 +84,23 @@ class ProgressHook(Hook):
 
 @HOOKS.register_module()
 class BestAndLastHook(Hook):
-    """Keeps best.pth, the averaged weights with the highest score on val, and last.pth, to resume from."""
+    """Keeps best.pth, the averaged weights with the highest score on val, and renews last.pth between validations."""
 
     priority = "VERY_LOW"
 
     def __init__(self, seconds_between_saves: float = 60) -> None:
         self.seconds_between_saves = seconds_between_saves
-        self._saved_at = time.monotonic()
 
-    def _save_last(self, runner: Any) -> None:
-        runner.save("last.pth", resumable=True)
-        self._saved_at = time.monotonic()
-
-    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
-        if time.monotonic() - self._saved_at > self.seconds_between_saves:
-            self._save_last(runner)
+    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        loop = runner.train_loop
+        if loop.seconds - loop.saved_seconds > self.seconds_between_saves:
+            loop.save_last()
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
         key = next(key for key in ("mAP", "mAP50", "f1") if key in metrics)  # COCO's, DOTA's or a classifier's
         if metrics[key] >= runner.best_metrics.get(key, -math.inf):
             runner.best_metrics = metrics
             runner.save("best.pth", resumable=False)
-        self._save_last(runner)
 
 
 @HOOKS.register_module()
@@ -114,6 +109,7 @@ class CurvesHook(Hook):
 
     priority = "LOWEST"
 
+    @master_only
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
         folder = Path(runner.work_dir) / "curves"
         plot_runs([Path(os.path.relpath(runner.work_dir))], folder / "training.png")

@@ -34,6 +34,7 @@ class AutocastOptimWrapper(OptimWrapper):
             )
         self.precision = precision
         self.scaler = torch.GradScaler(self.device_type, enabled=precision == "fp16")
+        self.diverged = False  # the last gradient was not finite, and no smaller loss scale will mend that
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
@@ -52,8 +53,9 @@ class AutocastOptimWrapper(OptimWrapper):
         else:
             norm = nn.utils.get_total_norm([x.grad for x in parameters if x.grad is not None])
         # One overflowing batch must not reach the weights.
-        if norm is None or norm.isfinite():
+        if finite := norm is None or bool(norm.isfinite()):
             self.scaler.step(self.optimizer, **settings)
+        self.diverged = not finite and self.scaler.get_scale() <= 1
         self.scaler.update()
 
     def state_dict(self) -> dict:

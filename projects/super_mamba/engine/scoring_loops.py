@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from mmdet.registry import LOOPS
 from mmdet.structures import DetDataSample
+from mmengine.dist import broadcast
 from mmengine.runner import ValLoop
 from mmengine.structures import InstanceData
 
@@ -28,7 +29,9 @@ def _score(loop: ValLoop, stage: str, precision: str) -> dict:
     runner, dataset = loop.runner, loop.dataloader.dataset
     runner.call_hook(f"before_{stage}")
     runner.call_hook(f"before_{stage}_epoch")  # EMAHook swaps the averaged weights in
-    network, slicing = TorchNetwork(runner.model, precision=precision), Slicing.of(runner.cfg.get("slicing"))
+    for statistics in runner.bare_model.buffers():  # each process has its own, and the first one's are saved
+        broadcast(statistics)
+    network, slicing = TorchNetwork(runner.bare_model, precision=precision), Slicing.of(runner.cfg.get("slicing"))
 
     def images() -> Iterator[tuple[dict, View]]:
         for record in map(dataset.get_data_info, loop.dataloader.sampler):

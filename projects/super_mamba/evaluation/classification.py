@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from mmdet.registry import METRICS
-from mmengine.evaluator import BaseMetric
 
+from .metrics import GatheredMetric
 from .scoring import Report
 
 
@@ -29,11 +29,8 @@ def score_classes(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, An
 
 
 @METRICS.register_module()
-class ClassMetric(BaseMetric):
+class ClassMetric(GatheredMetric):
     """Precision, recall, F1 and IoU, by class and as means; overall accuracy; and Cohen's kappa."""
-
-    default_prefix = ""
-    report: Report
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         self.results += [(sample["label"], sample["predicted"]) for sample in data_samples]

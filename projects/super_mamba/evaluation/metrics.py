@@ -19,17 +19,25 @@ def detection_rows(instances: Any, image: int) -> np.ndarray:
     return np.column_stack([np.full(len(instances["scores"]), image), *columns])
 
 
+class GatheredMetric(BaseMetric):
+    """Processes send their results to the first. MMEngine's default is pickle files in the current folder."""
+
+    default_prefix = ""
+    report: Report
+
+    def __init__(self, collect_device: str = "gpu", **settings: Any) -> None:  # which needs no GPU
+        super().__init__(collect_device, **settings)
+
+
 @METRICS.register_module()
-class BoxMetric(BaseMetric):
+class BoxMetric(GatheredMetric):
     """COCO's AP against `ann_file`, by class and size, with no cap on detections unless `max_detections` is set.
 
     After each evaluation, `detections` and `report` hold what it scored and its curves.
     """
 
-    default_prefix = ""
     protocol = "coco"
     detections: Detections
-    report: Report
 
     def __init__(
         self, ann_file: str, score_thr: float = 0.25, max_detections: int | None = None, **settings: Any

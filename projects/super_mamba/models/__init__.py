@@ -6,6 +6,7 @@ from .backbones.super_mamba import SuperMamba
 from .backbones.vim import VimEncoder, VimPyramid
 from .classifier import CropClassifier
 from .detectors.pgi import PGIDetector, ReversibleBranch, TopDownBranch
+from .detectors.single_stage import SmallObjectDetector
 from .heads.assigner import SmallObjectAssigner
 from .heads.yolov8 import SmallObjectHead, SmallObjectHeadModule
 from .heads.yolov9 import YOLOv9HeadModule
@@ -22,6 +23,7 @@ __all__ = [
     "ReversibleBranch",
     "SOARBackbone",
     "SmallObjectAssigner",
+    "SmallObjectDetector",
     "SmallObjectHead",
     "SmallObjectHeadModule",
     "StackedBatchPreprocessor",

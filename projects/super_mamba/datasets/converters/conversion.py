@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
-from ..labels import Box, Scene, write_split
+from ..labels import Box, Scene, require_few_enough_boxes, write_split
 from .sources import images_in, scene_in_modality
 
 VAL_SHARE = 0.2
@@ -85,6 +85,7 @@ class Conversion:
         self.splits = {name: scenes for name, scenes in self.splits.items() if scenes}
         if not self.splits:
             raise InputError(f"{source} has no labelled images in the layout of this format.")
+        require_few_enough_boxes(self.scenes(), source)
         if self.dropped and not self.boxes():
             raise InputError(f"{source} has no usable boxes. {self.dropped[0]}.")
         train = {scene.path.resolve(): scene for scene in self.splits.get("train", [])}

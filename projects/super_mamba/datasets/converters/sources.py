@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 
 from ...errors import InputError
 from ..images import SUFFIXES, is_image, read_header
-from ..labels import Scene
+from ..labels import Scene, read_label_file
 
 
 def child(folder: Path | None, *names: str) -> Path | None:
@@ -42,7 +42,7 @@ def files_in(folder: Path | None, suffix: str) -> dict[str, Path]:
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return read_label_file(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 

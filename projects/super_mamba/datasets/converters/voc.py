@@ -8,7 +8,7 @@ from defusedxml.ElementTree import XMLParser
 
 from ...console import tracked
 from ...errors import InputError
-from ..labels import Box, Scene, class_name
+from ..labels import Box, Scene, class_name, read_label_file
 from .conversion import Conversion
 from .sources import child, empty_scene, files_in, images_in, listed_stems, numbers, require_size
 
@@ -19,9 +19,9 @@ def _parsed(path: Path) -> Element:
     def element(tag: str, _: Any) -> Element:
         return Element(tag.rpartition("}")[2].lower(), line=str(parser.parser.CurrentLineNumber))
 
-    parser = XMLParser(target=TreeBuilder(element_factory=element))
+    content, parser = read_label_file(path).lstrip(), XMLParser(target=TreeBuilder(element_factory=element))
     try:
-        parser.feed(path.read_bytes().lstrip())
+        parser.feed(content)
         return parser.close()
     except (ParseError, ValueError, LookupError) as error:  # the last two: entities, and encodings that expat lacks
         raise InputError(f"{path} cannot be read as XML: {error}.") from error

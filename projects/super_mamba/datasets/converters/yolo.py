@@ -28,12 +28,16 @@ def _settings(source: Path) -> tuple[Path, dict]:
         raise InputError(f"{source} has no data.yaml, nor a classes.txt, to name the classes.")
     try:
         settings = yaml.load(read_text(file), yaml.BaseLoader)  # all text, so that a class "no" is not False
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{file} cannot be read as YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict) or not isinstance(settings.get("names"), list | dict):
         raise InputError(f"{file} has no `names`, the list of classes.")
     if not any(settings.get(split) for split in ("train", "val", "valid", "test")):
         raise InputError(f"{file} has no `train`, the folder or list of training images.")
+    for key in ("names", "path", "train", "val", "valid", "test"):  # nested aliases could spell out gigabytes
+        value = settings.get(key, "")
+        if not all(isinstance(x, str) for x in (value.values() if isinstance(value, dict) else value)):
+            raise InputError(f"{file} has lists inside `{key}`.")
     return file, settings
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from mmdet.registry import MODELS
-from mmengine.model import BaseModule
 from torch import Tensor, nn
 
 from ..layers.gelan import ELAN, HALVINGS, conv_block
+from .freezing import FreezableBackbone
 
 
 @MODELS.register_module()
-class GELAN(BaseModule):
+class GELAN(FreezableBackbone):
     """Gives the maps of `out_indices`, which have `out_channels` channels at `out_strides`.
 
     Args:
@@ -27,6 +27,7 @@ class GELAN(BaseModule):
         halving: str = "AConv",
         out_indices: Sequence[int] = (1, 2, 3),
         init_cfg: dict | None = None,
+        frozen_stages: int = -1,
     ) -> None:
         super().__init__(init_cfg)
         self.out_indices = tuple(out_indices)
@@ -38,6 +39,10 @@ class GELAN(BaseModule):
         later = (HALVINGS[halving](before[1], after[0]) for before, after in pairwise(stages))
         self.halvings = nn.ModuleList([stem, *later])
         self.blocks = nn.ModuleList(ELAN(*stage) for stage in stages)
+        self.freeze(frozen_stages)
+
+    def parts(self) -> list[list[nn.Module]]:
+        return [[self.halvings[0]], *map(list, zip(self.halvings, self.blocks, strict=True))]
 
     def forward(self, x: Tensor, hints: Sequence[Sequence[Tensor]] = ()) -> tuple[Tensor, ...]:
         """`hints` has, for each output, maps to add before its block. They are resized to fit."""

@@ -37,3 +37,4 @@ class SOARBackbone(GELAN):
         for index in context_stages:
             context = GlobalContext(settings["stages"][index][1], state_size)
             self.blocks[index] = nn.Sequential(self.blocks[index], context)
+        self.freeze(self.frozen_stages)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 from mmdet.registry import MODELS
-from mmengine.model import BaseModule
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,6 +11,7 @@ from ..layers.attention import SpatialAttention, SqueezeExcitation
 from ..layers.conv import ConvNorm
 from ..layers.rfaconv import RFAConv
 from ..layers.vss import VSSBlock
+from .freezing import FreezableBackbone
 
 
 def _halving(in_channels: int, out_channels: int, rfaconv: bool = False) -> nn.Module:
@@ -61,7 +61,7 @@ class Stage(nn.Module):
 
 
 @MODELS.register_module()
-class SuperMamba(BaseModule):
+class SuperMamba(FreezableBackbone):
     """Gives the maps of `out_indices`, which have `out_channels` channels at `out_strides`.
 
     Args:
@@ -92,6 +92,7 @@ class SuperMamba(BaseModule):
         se: bool = True,
         se_ratio: int = 16,
         init_cfg: dict | None = None,
+        frozen_stages: int = -1,
     ) -> None:
         super().__init__(init_cfg)
         self.out_indices = tuple(out_indices)
@@ -110,6 +111,10 @@ class SuperMamba(BaseModule):
             else:
                 attention = SqueezeExcitation(width, se_ratio) if se else nn.Identity()
             self.stages.append(Stage(entry, attention, [VSSBlock(width, **(block or {})) for _ in range(depth)]))
+        self.freeze(frozen_stages)
+
+    def parts(self) -> list[list[nn.Module]]:
+        return [[self.stages[0].get_submodule("entry")], *([stage] for stage in self.stages)]
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         maps = []

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from ..layers.bimamba import BiMamba
 from ..layers.conv import ConvNorm
+from .freezing import FreezableBackbone
 
 PATCH, STRIDE = 16, 8
 
@@ -57,16 +58,25 @@ def _level(in_channels: int, out_channels: int, stride: int) -> nn.Sequential:
 
 
 @MODELS.register_module()
-class VimPyramid(nn.Module):
-    """Maps of `out_channels` at `out_strides`, all from the last layer of a `VimEncoder` with these `settings`."""
+class VimPyramid(FreezableBackbone):
+    """Maps of `out_channels` at `out_strides`, all from the last layer of a `VimEncoder` with these `settings`.
 
-    def __init__(self, out_channels: int = 64, out_strides: Sequence[int] = (8, 16, 32), **settings: Any) -> None:
+    For `frozen_stages`, the stem is the convolution that makes the patches, and each layer is a stage.
+    """
+
+    def __init__(
+        self, out_channels: int = 64, out_strides: Sequence[int] = (8, 16, 32), frozen_stages: int = -1, **settings: Any
+    ) -> None:
         super().__init__()
         if any(math.log2(stride) % 1 for stride in out_strides):
             raise ValueError(f"out_strides should be powers of 2, not {out_strides}")
         self.encoder = VimEncoder(**settings)
         self.out_channels, self.out_strides = [out_channels] * len(out_strides), list(out_strides)
         self.levels = nn.ModuleList(_level(self.encoder.width, out_channels, stride) for stride in out_strides)
+        self.freeze(frozen_stages)
+
+    def parts(self) -> list[list[nn.Module]]:
+        return [[self.encoder.patches], *([layer] for layer in self.encoder.layers)]
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         # This margin centres a patch on each point of the stride-8 grid.

@@ -4,13 +4,13 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from mmdet.models import SingleStageDetector
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from ..backbones.gelan import GELAN
 from ..layers.rep import RepConv
 from ..necks.gelan_pan import TopDownPath
+from .single_stage import SmallObjectDetector
 
 
 @MODELS.register_module()
@@ -49,7 +49,7 @@ class ReversibleBranch(nn.Module):
 
 
 @MODELS.register_module()
-class PGIDetector(SingleStageDetector):
+class PGIDetector(SmallObjectDetector):
     """In training, the branch `auxiliary` feeds a copy of the head, whose losses count `auxiliary_weight`.
 
     It loads weights with or without the branch. Where they lack it, the branch starts anew.
@@ -75,19 +75,24 @@ class PGIDetector(SingleStageDetector):
         extra = self.auxiliary_head.loss(self.auxiliary_branch(batch_inputs, maps), batch_data_samples)
         return losses | {f"auxiliary_{name}": self.auxiliary_weight * loss for name, loss in extra.items()}
 
-    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
         stored = [name for name in state_dict if name.startswith(f"{prefix}auxiliary_")]
         if not stored:
             state_dict.update({prefix + k: x for k, x in self.state_dict().items() if k.startswith("auxiliary_")})
         elif self.auxiliary_branch is None:
             for name in stored:
                 del state_dict[name]
-        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
 
-def without_training_parts(model: nn.Module) -> Any:
-    """A copy of any model in evaluation mode that predicts the same, with no auxiliary branch and Rep blocks folded."""
+def without_training_parts(model: nn.Module, weights: dict | None = None) -> Any:
+    """A copy of any model in evaluation mode that predicts the same, with no auxiliary branch and Rep blocks folded.
+
+    `weights` take the place of its own.
+    """
     model = copy.deepcopy(model).eval()
+    if weights:
+        model.load_state_dict(weights)
     if isinstance(model, PGIDetector):
         model.auxiliary_branch = model.auxiliary_head = None
     for module in list(model.modules()):

@@ -1,6 +1,6 @@
 """YOLOv8's task-aligned assignment, in bounded memory and with a positive sample for every box."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -62,13 +62,18 @@ class SmallObjectAssigner:
         self.topk, self.alpha, self.beta, self.least_target = topk, alpha, beta, least_target
 
     @torch.no_grad()
-    def __call__(self, predicted: Tensor, logits: Tensor, points: Tensor, strides: Tensor, truth: Boxes) -> Positives:
-        """`predicted` is [batch, points, 4] and `logits` [batch, points, classes]. There must be at least one box."""
+    def __call__(
+        self, decode: Callable[[Tensor, Tensor], Tensor], logits: Tensor, points: Tensor, strides: Tensor, truth: Boxes
+    ) -> Positives:
+        """`decode(images, points)` gives predicted corners, and `logits` is [batch, points, classes].
+
+        There must be at least one box.
+        """
 
         def judge(box: Tensor, point: Tensor) -> tuple[Tensor, Tensor]:
             """The overlap, and the log of the alignment, which would itself underflow early in training."""
             image = truth.images[box]
-            ciou = bbox_overlaps(predicted[image, point], truth.corners[box], "ciou", "xyxy")
+            ciou = bbox_overlaps(decode(image, point), truth.corners[box], "ciou", "xyxy")
             overlap = torch.maximum(ciou, 1e-3 * (ciou + 1.001)).nan_to_num(1e-6)  # misses still rank by nearness
             log_score = torch.nn.functional.logsigmoid(logits[image, point, truth.labels[box]])
             return overlap, self.alpha * log_score + self.beta * overlap.log()
@@ -86,7 +91,7 @@ class SmallObjectAssigner:
 
         leaders = _best_in_groups(box, alignment)
         if len(leaders) < len(centres):
-            box, point = _share_points(box, point, leaders, centres, truth.images, points, len(predicted))
+            box, point = _share_points(box, point, leaders, centres, truth.images, points, len(logits))
             overlap, alignment = judge(box, point)
 
         def highest(values: Tensor) -> Tensor:

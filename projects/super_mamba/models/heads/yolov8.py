@@ -7,6 +7,7 @@ import torch
 from mmcv.cnn import ConvModule
 from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.structures.bbox import distance2bbox
+from mmdet.utils import reduce_mean
 from mmengine.structures import InstanceData
 from mmyolo.models.dense_heads import YOLOv8Head, YOLOv8HeadModule
 from torch import Tensor, nn
@@ -38,7 +39,7 @@ def _boxes(rows: Tensor | Sequence[InstanceData]) -> Boxes:
 
 @MODELS.register_module()
 class SmallObjectHeadModule(YOLOv8HeadModule):
-    """Gives each level's class logits and distances to the four sides, and in training the sides' distributions."""
+    """Gives each level's class logits, and the distances to the four sides or, in training, their distributions."""
 
     def init_weights(self) -> None:
         super().init_weights()
@@ -47,10 +48,10 @@ class SmallObjectHeadModule(YOLOv8HeadModule):
             tower[-1].bias.data.copy_(-0.5 * self.proj.repeat(4))
 
     def forward_single(self, x: Tensor, cls_pred: nn.Module, reg_pred: nn.Module) -> tuple[Tensor, ...]:
-        logits, sides = _run_tower(cls_pred, x).float(), _run_tower(reg_pred, x).float()
-        with torch.set_grad_enabled(torch.is_grad_enabled() and not self.training):  # the loss decodes its positives
-            distances = self.expected_distances(sides.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-        return (logits, distances, sides) if self.training else (logits, distances)
+        logits, sides = _run_tower(cls_pred, x).float(), _run_tower(reg_pred, x)
+        if self.training:  # the loss decodes only the points inside objects
+            return logits, sides
+        return logits, self.expected_distances(sides.float().permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
     def expected_distances(self, sides: Tensor) -> Tensor:
         """[..., 4 * reg_max] to [..., 4], in strides. A matrix product here would be rounded by autocast."""
@@ -72,14 +73,13 @@ class SmallObjectHead(YOLOv8Head):
     def loss(self, x: Sequence[Tensor], batch_data_samples: list | dict) -> dict[str, Tensor]:
         if isinstance(batch_data_samples, list):
             return super().loss(x, batch_data_samples)
-        logits, distances, sides = self(x)
         truth, ignored = batch_data_samples["bboxes_labels"], batch_data_samples.get("ignored")
-        return self.loss_by_feat(logits, distances, sides, truth, [], ignored)
+        logits, sides = self(x)
+        return self.loss_by_feat(logits, sides, truth, [], ignored)
 
     def loss_by_feat(
         self,
         cls_scores: Sequence[Tensor],
-        bbox_preds: Sequence[Tensor],
         bbox_dist_preds: Sequence[Tensor],
         batch_gt_instances: Tensor | Sequence[InstanceData],
         batch_img_metas: Sequence[dict],
@@ -100,19 +100,23 @@ class SmallObjectHead(YOLOv8Head):
             for box, point in points_inside(ignored.corners, points):
                 weights[ignored.images[box], point, ignored.labels[box]] = 0
 
+        def decode(image: Tensor, point: Tensor) -> Tensor:
+            distances = self.head_module.expected_distances(sides[image, point].float())
+            return distance2bbox(points[point], distances * strides[point])
+
         truth = _boxes(batch_gt_instances)
         if len(truth.labels):
-            predicted = distance2bbox(points, _by_point(bbox_preds) * strides)
-            box, point, target = self.assigner(predicted, logits, points, strides, truth)
+            box, point, target = self.assigner(decode, logits, points, strides, truth)
             image = truth.images[box]
             targets[image, point, truth.labels[box]] = target
             weights[image, point] = 1
             # Positives are measured from their own point, in strides.
             corners = (truth.corners[box] - points[point].repeat(1, 2)) / strides[point]
-            loss_bbox, loss_dfl = self._box_losses(sides[image, point], corners, target[:, None])
+            loss_bbox, loss_dfl = self._box_losses(sides[image, point].float(), corners, target[:, None])
         else:
-            loss_bbox = loss_dfl = sides.sum() * 0
-        scale = len(logits) / targets.sum().clamp(min=1)
+            loss_bbox = loss_dfl = sides[:, 0].float().sum() * 0  # every parameter needs a gradient, in every process
+        # Over all processes, or one whose crops are empty would outweigh the rest.
+        scale = len(logits) / reduce_mean(targets.sum()).clamp(min=1)
         loss_cls = (self.loss_cls(logits, targets) * weights).sum()
         return dict(loss_cls=loss_cls * scale, loss_bbox=loss_bbox * scale, loss_dfl=loss_dfl * scale)
 

@@ -1,0 +1,3 @@
+Import:
+  - configs/super_mamba/metafile.yml
+  - configs/soar/metafile.yml

@@ -1,0 +1,109 @@
+"""Joining the processes that torchrun or Slurm has started. MMEngine's own way needs GPUs."""
+
+import json
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from heapq import merge
+from pathlib import Path
+
+import torch
+from mmengine.dist import barrier, get_dist_info, is_distributed
+from torch import distributed
+
+from ..console import console
+from ..errors import InputError
+from ..files import replacing, writing_json_list
+
+# One process may have a far longer video or scene than the others. One that dies is noticed at once.
+LONGEST_WAIT = timedelta(days=1)
+_FROM_SLURM = dict(RANK="SLURM_PROCID", WORLD_SIZE="SLURM_NTASKS", LOCAL_RANK="SLURM_LOCALID")
+
+
+def _require(launcher: str, starter: str, *variables: str) -> None:
+    if missing := [name for name in variables if name not in os.environ]:
+        raise InputError(f"--launcher {launcher} needs the variable {missing[0]}. Start the command with {starter}.")
+
+
+def _read_slurm() -> None:
+    _require("slurm", "srun", *_FROM_SLURM.values())
+    os.environ.update({name: os.environ[source] for name, source in _FROM_SLURM.items()})
+    if "MASTER_ADDR" not in os.environ:
+        _require("slurm", "srun", "SLURM_NODELIST")
+        nodes = os.environ.get("SLURM_STEP_NODELIST", os.environ["SLURM_NODELIST"])
+        hosts = subprocess.check_output(["scontrol", "show", "hostnames", nodes], text=True)
+        os.environ["MASTER_ADDR"] = hosts.split()[0]
+    # Jobs that share a node need different ports.
+    os.environ.setdefault("MASTER_PORT", str(20000 + int(os.environ.get("SLURM_JOB_ID", 9500)) % 10000))
+
+
+def _join(launcher: str) -> None:
+    if launcher == "slurm":
+        _read_slurm()
+    _require(launcher, "torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
+    if gpus := torch.cuda.device_count():
+        own = 0 if launcher == "slurm" and gpus == 1 else int(os.environ["LOCAL_RANK"])  # Slurm may bind one to a task
+        if own >= gpus:
+            raise InputError(f"This machine has {gpus} GPUs, and more processes. Start one for each GPU.")
+        torch.cuda.set_device(own)
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=LONGEST_WAIT)
+
+
+@contextmanager
+def processes(launcher: str) -> Iterator[str]:
+    """Gives the launcher in force: under torchrun it is "pytorch" unasked. Only the first process prints."""
+    if launcher == "none" and not distributed.is_torchelastic_launched():
+        yield launcher
+        return
+    launcher = "slurm" if launcher == "slurm" else "pytorch"
+    joined_before = is_distributed()  # by a program that calls the commands
+    if not joined_before:
+        _join(launcher)
+    console.quiet = distributed.get_rank() > 0
+    try:
+        yield launcher
+    except RuntimeError as error:
+        if "by peer" not in str(error):  # gloo has no class for this
+            raise
+        raise InputError("Another process of this run has stopped. Its own message says why.") from error
+    finally:
+        if not joined_before:
+            distributed.destroy_process_group()
+
+
+def highest(*values: float) -> list[float]:
+    """Each value's maximum over all processes."""
+    if not is_distributed():
+        return list(values)
+    shared = torch.tensor(values, dtype=torch.float64)
+    distributed.all_reduce(shared, distributed.ReduceOp.MAX)
+    return shared.tolist()
+
+
+@contextmanager
+def writing_shared_list(path: Path) -> Iterator[Callable[[int, list], None]]:
+    """Gives `add(place, items)`. The JSON list has all processes' items by place, which must rise in each process."""
+    rank, count = get_dist_info()
+    if count == 1:
+        with writing_json_list(path) as add:
+            yield lambda _, items: add(items)
+        return
+    parts = [path.with_name(f".part{each}.{path.name}") for each in range(count)]
+
+    def entries(part: Path) -> Iterator[list]:
+        with part.open("rb") as file:
+            yield from map(json.loads, file)
+
+    try:
+        with replacing(parts[rank]) as file:
+            yield lambda place, items: file.writelines([json.dumps([place, items]).encode(), b"\n"])
+        barrier()
+        if rank == 0:
+            with writing_json_list(path) as add:
+                for _, items in merge(*map(entries, parts), key=lambda entry: entry[0]):
+                    add(items)
+        barrier()
+    finally:
+        parts[rank].unlink(missing_ok=True)

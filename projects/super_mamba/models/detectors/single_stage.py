@@ -1,0 +1,37 @@
+"""The detector of the shipped configs."""
+
+import copy
+from typing import Any
+
+from mmdet.models import SingleStageDetector
+from mmdet.registry import MODELS
+from mmengine import Config
+
+
+@MODELS.register_module()
+class SmallObjectDetector(SingleStageDetector):
+    """A shipped config names no dataset. So in MMDetection's `init_detector`, this takes its checkpoint's classes,
+    bands and preprocessing, which `engine/mmdet_loading.py` passes along with the weights.
+    """
+
+    _preprocessing: dict | None = None
+
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, metadata: dict, *args: Any) -> None:
+        if "stored_model" in metadata and not self.is_init:  # a model about to be trained keeps its own layers
+            stored, self._preprocessing = metadata["stored_model"](), metadata["preprocessing"]
+            stored.bbox_head.test_cfg = self.test_cfg
+            for name in ("backbone", "neck", "bbox_head"):
+                setattr(self, name, getattr(stored, name, None))
+        super()._load_from_state_dict(state_dict, prefix, metadata, *args)
+
+    @property
+    def cfg(self) -> Config:
+        """`init_detector` sets this, and `inference_detector` builds its pipeline from it."""
+        return self._cfg
+
+    @cfg.setter
+    def cfg(self, config: Config) -> None:
+        self._cfg = copy.deepcopy(config)
+        for step in self._cfg.test_dataloader.dataset.get("pipeline", []):
+            if step["type"] == "LoadImage":
+                step.update(self._preprocessing or {})

@@ -5,17 +5,22 @@
     python benchmarks/race.py data/hit-uav --minutes 5 --ablation
 
 A model is a config with any settings after it, or `ultralytics/NAME`, which needs the extra [bench]. Each time is a run
-of its own, with its whole schedule. Finished runs are kept in --out, and are not run again.
+of its own, with its whole schedule. Finished runs are kept in --out, and are not run again. With --lanes 2, two runs go
+at once on half the cores each, so that a machine whose speed drifts treats both alike.
 """
 
 import argparse
 import json
+import multiprocessing
+import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import torch
 import yaml
 
 from super_mamba.apis.evaluate import evaluate
@@ -77,9 +82,16 @@ def run_ultralytics(model, data, minutes, folder):
     evaluate(data / "val.json", folder / "predictions.json", out=folder)
 
 
+def enter_lane(lanes):
+    cores = lanes.get()
+    os.sched_setaffinity(0, cores)
+    os.environ["OMP_NUM_THREADS"] = str(len(cores))
+    torch.set_num_threads(len(cores))
+
+
 def scores(model, data, minutes, out):
     folder = out / f"{model.replace('/', '_')} {minutes:g} min".replace(" ", "_")
-    run = dict(model=model, data=str(data.resolve()), minutes=minutes)
+    run = dict(model=model, data=str(data.resolve()), minutes=minutes, cores=len(os.sched_getaffinity(0)))
     if not (folder / "metrics.json").is_file():
         if (folder / "run.json").is_file():  # one of ours that was cut short
             shutil.rmtree(folder)
@@ -87,7 +99,7 @@ def scores(model, data, minutes, out):
         write_json(folder / "run.json", run)
         (run_ultralytics if model.startswith("ultralytics/") else run_ours)(model, data, minutes, folder)
     if json.loads((folder / "run.json").read_text()) != run:
-        sys.exit(f"{folder} holds a run on other data. Choose another --out.")
+        sys.exit(f"{folder} holds a run on other data or cores. Choose another --out.")
     return json.loads((folder / "metrics.json").read_text())
 
 
@@ -97,10 +109,19 @@ def main():
     parser.add_argument("--minutes", type=float, nargs="+", default=[3, 15])
     parser.add_argument("--models", nargs="+", default=RIVALS)
     parser.add_argument("--ablation", action="store_true", help="super-mamba_n with none, each and all of its modules")
+    parser.add_argument("--lanes", type=int, default=1, help="runs at once, each on its share of the cores")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/race"))
     args = parser.parse_args()
     models, times = ABLATION if args.ablation else {model: model for model in args.models}, sorted(args.minutes)
-    results = {title: [scores(model, args.data, each, args.out) for each in times] for title, model in models.items()}
+    context, cores = multiprocessing.get_context("spawn"), sorted(os.sched_getaffinity(0))
+    if not 1 <= args.lanes <= len(cores):
+        parser.error(f"--lanes should be from 1 to the {len(cores)} cores")
+    lanes, width = context.Queue(), len(cores) // args.lanes
+    for lane in range(args.lanes):
+        lanes.put(cores[lane * width : (lane + 1) * width])
+    with ProcessPoolExecutor(args.lanes, context, enter_lane, (lanes,)) as pool:
+        jobs = {(x, t): pool.submit(scores, models[x], args.data, t, args.out) for t in times for x in models}
+        results = {title: [jobs[title, each].result() for each in times] for title in models}
 
     classes = list(read_split(args.data / "val.json").category_ids)
     print_header("On val", "Model", "Minutes", "mAP50", "mAP50-95", *(f"AP50-95: {name}" for name in classes))

@@ -25,7 +25,7 @@ if __name__ == "__main__":
     write_dataset(FOLDER / "data", {"train": 640, "val": 20, "test": 40})
     places = f"--data {FOLDER}/data --work-dir {FOLDER}"
     # A count of steps, not of minutes, so that a slower machine learns as much.
-    run(f"train super-mamba_n {places} --epochs 8")
+    run(f"train super-mamba_n {places} --epochs 6")
     run(f"test super-mamba_n {FOLDER}/best.pth {places} --split test --show-dir {FOLDER}/pictures")
     if (score := json.loads((FOLDER / "metrics.json").read_text())["mAP50"]) < LEAST_MAP50:
         sys.exit(f"The demo should reach an mAP50 of {LEAST_MAP50}, and reached {score:.3f}.")

@@ -8,7 +8,7 @@ slicing = dict()  # for validation, testing and prediction, as in dict(size=1024
 train_pipeline = [
     dict(type="LoadImage", cache_megabytes=2048),
     dict(type="LoadAnnotations", box_type=None),
-    dict(type="CropAroundObject", size=192, zoom=(0.74, 1.35), object_share=0.85, flip=0.5, least_visible=0.35),
+    dict(type="CropAroundObject", size=256, zoom=(0.74, 1.35), object_share=0.85, flip=0.5, least_visible=0.35),
     dict(type="GainOffsetJitter", gain=0.3, offset=30),
     dict(type="ColourJitter", hue=0.015, saturation=0.5),
 ]
@@ -16,7 +16,7 @@ train_pipeline = [
 train_dataloader = dict(
     batch_size=16,
     num_workers="auto",
-    sampler=dict(type="RareClassSampler"),
+    sampler=dict(type="RareClassSampler", power=1),
     collate_fn=dict(type="stack_crops"),
     dataset=dict(type="LabelledImages", pipeline=train_pipeline),
 )

@@ -1,7 +1,7 @@
 # For long runs on a GPU, as the shipped weights were trained: larger batches and crops, and more regularisation.
 _base_ = "./super-mamba_n.py"
 
-train_dataloader = dict(batch_size=96, pin_memory=True)
+train_dataloader = dict(batch_size=96, pin_memory=True, sampler=dict(power=0.5))
 _base_.train_dataloader.dataset.pipeline[2].update(size=320, zoom=(0.6, 1.6))
-optim_wrapper = dict(optimizer=dict(weight_decay=0.1))
-train_cfg = dict(max_epochs=700, val_interval=100)
+optim_wrapper = dict(optimizer=dict(lr=5e-3, weight_decay=0.1))
+train_cfg = dict(max_epochs=700, val_interval=100, small_crops_share=0)

@@ -38,8 +38,10 @@ def start_detector(classifier, scenes, folder, config, *options):
     )
 
 
-def test_its_encoder_starts_a_detector(classifier, scenes, tmp_path):
-    assert start_detector(classifier, scenes, tmp_path, "vim_t", *SMALL_ENCODER) == 0
+@pytest.mark.parametrize("fine_tuned", [False, True])
+def test_its_encoder_starts_a_detector(classifier, scenes, tmp_path, fine_tuned):
+    route = ["load_from=None", "--fine-tune", classifier] * fine_tuned
+    assert start_detector(classifier, scenes, tmp_path, "vim_t", *SMALL_ENCODER, *route) == 0
 
     def part(path, prefix):
         return {k.removeprefix(prefix): x for k, x in torch.load(path)["state_dict"].items() if k.startswith(prefix)}

@@ -9,6 +9,7 @@ import torch
 from mmengine.optim import build_optim_wrapper
 
 from commands import error_of, quick_train
+from super_mamba.datasets.preprocessing import Preprocessing
 from super_mamba.engine import loop
 from super_mamba.engine.config import load_config
 from super_mamba.engine.hooks import BudgetScheduleHook
@@ -28,7 +29,7 @@ def test_max_time_holds_the_whole_schedule(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=count(step=5).__next__))  # 5 seconds a step
     assert quick_train(scenes, tmp_path, "default_hooks.progress.interval=1", "--max-time", 1) == 0
     lines = next(tmp_path.glob("*/vis_data/scalars.json")).read_text().splitlines()
-    rates = [record["lr"] / 5e-3 for record in map(json.loads, lines) if "lr" in record]
+    rates = [record["lr"] / 7e-3 for record in map(json.loads, lines) if "lr" in record]
     assert (len(rates), max(rates), rates[-1]) == pytest.approx((12, 1, 0.125))
 
 
@@ -43,9 +44,16 @@ def test_small_crops_come_first_and_fill_a_batch_with_as_many_pixels(scenes, tmp
     monkeypatch.setattr(
         BudgetScheduleHook, "after_train_iter", lambda *_, data_batch, **__: shapes.append(data_batch["inputs"].shape)
     )
-    recipe = "train_cfg.small_crops_share=0.75", "train_cfg.small_crops_shrink=1.5"
-    assert quick_train(scenes, tmp_path, *recipe, "--epochs", 1) == 0
-    assert shapes == [(18, 1, 64, 64)] * 6 + [(8, 1, 96, 96)] * 2
+    assert quick_train(scenes, tmp_path, "train_dataloader.dataset.pipeline.2.size=128", "--epochs", 1) == 0
+    assert shapes == [(32, 1, 64, 64)] * 6 + [(8, 1, 128, 128)] * 2
+
+
+def test_images_that_do_not_fit_in_memory_give_several_small_crops_a_decoding(scenes, tmp_path, monkeypatch):
+    paths, read = [], Preprocessing.read
+    monkeypatch.setattr(Preprocessing, "read", lambda self, path, partner: paths.append(path) or read(self, path))
+    no_cache = "train_dataloader.dataset.pipeline.0.cache_megabytes=0"
+    assert quick_train(scenes, tmp_path, no_cache, "train_cfg.small_crops_share=1", "--epochs", 3) == 0
+    assert 24 * 18 / 4 <= len(paths) < 24 * 18 / 2.5  # steps and crops a step
 
 
 def test_the_scans_parameters_do_not_decay_and_a_bad_step_is_skipped():

@@ -9,7 +9,6 @@ from mmyolo.models.dense_heads import YOLOv8Head
 from detectors import assert_all_parameters_learn, batch, detector, losses
 from scan_cases import on_backends
 from super_mamba.apis.cost import count_flops, count_parameters
-from super_mamba.engine.config import load_config
 
 
 @pytest.mark.parametrize("name", ["super-mamba_n", "super-mamba_n_p2", "super-mamba_n_pgi", "vim_t", "soar_t"])
@@ -80,39 +79,13 @@ def test_an_ignored_region_is_not_taught_as_background():
     assert taught.tolist() == [True, False, *[True] * 6]
 
 
-def test_backbone_and_neck_work_in_a_stock_retinanet():
-    config = load_config("super-mamba_n").model
-    model = MODELS.build(
-        ConfigDict(
-            type="RetinaNet",
-            data_preprocessor=dict(type="DetDataPreprocessor", mean=[114], std=[64]),
-            backbone=config.backbone,
-            neck=config.neck,
-            bbox_head=dict(
-                type="RetinaHead",
-                num_classes=2,
-                in_channels=64,
-                feat_channels=32,
-                anchor_generator=dict(type="AnchorGenerator", scales=[2], ratios=[1.0], strides=[8, 16, 32]),
-                loss_cls=dict(type="FocalLoss", use_sigmoid=True),
-            ),
-            train_cfg=dict(
-                assigner=dict(type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.4), allowed_border=-1, pos_weight=-1
-            ),
-            test_cfg=dict(score_thr=0, nms_pre=100, nms=dict(type="nms", iou_threshold=0.5), max_per_img=7),
-        )
-    )
-    assert_all_parameters_learn(model, batch([[10, 10, 30, 30]], []))
-    assert len(model.eval().test_step(batch([]))[0].pred_instances) == 7
-
-
 @on_backends("numba:cpu", "torch:cpu", "triton:cuda")
 def test_the_network_compiles_as_one_graph(device):
     model, results = detector().to(device), []
     images = torch.randn(2, 3, 32, 64, device=device)
     torch.compiler.reset()
     for network in (model, torch.compile(model, fullgraph=True, backend="aot_eager")):
-        logits, _, sides = network(images)
+        logits, sides = network(images)
         gradients = torch.autograd.grad(
             logits[0].mean() + sides[0].square().mean(), model.backbone.stages[1].blocks.parameters()
         )

@@ -24,7 +24,7 @@ MARGIN = 4
 
 
 def draw_training_samples(config: Config, count: int, path: Path) -> None:
-    """A run's first `count` augmented samples, in a grid. A pair's infrared band is beside its colour."""
+    """`count` augmented samples of the config's size, in a grid. A pair's infrared band is beside its colour."""
     split = config_split(config, "train")
     profile, loader = config_profile(config, split), config.train_dataloader
     fit_loader(loader, profile, split.path)

@@ -7,7 +7,7 @@ import numpy as np
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 
-from .labels import Scene, shared_split
+from .labels import shared_split
 from .profile import scene_size
 
 FRAME_SIDE = 1024  # a large scene counts as several frames of about this side, in its own pixels
@@ -22,9 +22,9 @@ class Draw(NamedTuple):
     later_seeds: tuple[int, ...] = ()  # of the same image's draws that this worker is about to be asked for
 
 
-def _frames(scene: Scene, corners: np.ndarray) -> tuple[int, np.ndarray]:
+def _frames(size: tuple[int, int], corners: np.ndarray) -> tuple[int, np.ndarray]:
     """How many frames the scene is, and the one that holds each object's centre."""
-    extent = np.array(scene_size(scene))
+    extent = np.array(size)
     counts = (extent / FRAME_SIDE).round().clip(min=1).astype(int)
     places = ((corners[:, :2] + corners[:, 2:]) / 2 * counts // extent).astype(int)
     return counts.prod(), places[:, 1] * counts[0] + places[:, 0]
@@ -54,8 +54,9 @@ class LabelledImages(BaseDetDataset):
         class_counts = np.bincount(np.concatenate(objects)[:, 4].astype(int), minlength=len(labels))
         self.class_weights = class_counts.clip(min=1) ** -0.5  # an object's chance to be a crop's subject
         self.frame_counts, self.holdings = np.empty(len(scenes), int), []
-        for index, (scene, rows) in enumerate(zip(scenes, objects, strict=True)):
-            self.frame_counts[index], frames = _frames(scene, rows[:, :4])
+        self.sizes = list(map(scene_size, scenes))
+        for index, (size, rows) in enumerate(zip(self.sizes, objects, strict=True)):
+            self.frame_counts[index], frames = _frames(size, rows[:, :4])
             weights = np.bincount(frames, self.class_weights[rows[:, 4].astype(int)])
             self.holdings.append(weights[weights > 0])
         return records

@@ -18,9 +18,9 @@ FEWEST_PATCHES, MOST_PATCHES = 8, MIXED_DRAWS // 4
 class RareClassSampler(Sampler):
     """An endless stream of draws that depends only on `seed` and the loader's shape, and begins at sample `start`.
 
-    A frame's chance goes with the root of its objects' summed class weights. That favours rare classes, and gives a
-    crowded frame more draws, but fewer for each object. An empty image counts as one object of the commonest class.
-    With a `power` of 0 in place of the root, each epoch of ordinary frames is a plain shuffle.
+    A frame's chance goes with its objects' summed class weights to the `power`, which favours rare classes. At 1 all
+    objects of a class are drawn equally often; at 0 each epoch of ordinary frames is a plain shuffle. An empty image
+    counts as one object of the commonest class.
 
     A large scene counts as those of its frames that hold objects. Its draws come in visits, each of which goes to one
     of the loader's workers within a short time, so that the worker decodes it once for all of them.
@@ -30,15 +30,19 @@ class RareClassSampler(Sampler):
 
     def __init__(self, dataset: LabelledImages, seed: int, power: float = 0.5) -> None:
         holdings = [each if each.size else dataset.class_weights.min(keepdims=True) for each in dataset.holdings]
-        chances = np.array([(each**power).sum() for each in holdings])
-        self.patches = np.where(dataset.frame_counts > 1, dataset.frame_counts.clip(FEWEST_PATCHES, MOST_PATCHES), 1)
-        visits = chances / self.patches
-        self.bounds = np.cumsum(visits) / visits.sum()
-        self.epoch_draws = sum(map(len, holdings))
-        self.epoch_visits = max(round(self.epoch_draws * visits.sum() / chances.sum()), 1)
-        self.seed = seed
+        self.chances = np.array([(each**power).sum() for each in holdings])
+        self.frame_counts, self.epoch_draws, self.seed = dataset.frame_counts, sum(map(len, holdings)), seed
         self.rank, self.processes = get_dist_info()
         self.start, self.batch_size, self.workers = 0, 1, 0  # the training loop sets these
+        self.plan_visits(1)
+
+    def plan_visits(self, frame_patches: int) -> None:
+        """A visit to an ordinary frame gives `frame_patches` draws."""
+        scene_patches = self.frame_counts.clip(FEWEST_PATCHES, MOST_PATCHES)
+        self.patches = np.where(self.frame_counts > 1, scene_patches, frame_patches)
+        visits = self.chances / self.patches
+        self.bounds = np.cumsum(visits) / visits.sum()
+        self.epoch_visits = max(round(self.epoch_draws * visits.sum() / self.chances.sum()), 1)
 
     def __len__(self) -> int:
         return -(-self.epoch_draws // self.processes)

@@ -1,5 +1,6 @@
 """Pipeline steps. Images are [height, width, bands] of uint8, and boxes are NumPy arrays of corners."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import cv2
@@ -36,6 +37,11 @@ class LoadImage(BaseTransform):
         self._cache: dict[str, dict] = {}
         self._latest: dict[str, dict] = {}
         self._cache_bytes, self._cached_bytes = cache_megabytes * 2**20, 0
+
+    def can_keep(self, sizes: Iterable[tuple[int, int]], workers: int) -> bool:
+        """Whether each of a loader's workers has room for all images of these widths and heights."""
+        pixels = sum(width * height * self.preprocessing.scale_for(width, height) ** 2 for width, height in sizes)
+        return pixels * self.preprocessing.bands <= self._cache_bytes / max(workers, 1)
 
     def _resized(self, original: np.ndarray) -> dict:
         image = self.preprocessing.resized(original)

@@ -9,10 +9,11 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from ..datasets.transforms import CropAroundObject
+from ..datasets.transforms import CropAroundObject, LoadImage
 from ..stopping import SIGNALS
 
 SIZE_STEP = 32  # the coarsest stride
+SMALL_CROPS_A_DECODING = 4  # where the images do not fit in memory, or loading would take longer than the step
 WORKERS_GRACE_SECONDS = 20
 _SMALL_STREAM = 2**32  # added to the seed, so that the later crops do not repeat the small ones
 
@@ -44,6 +45,9 @@ class Batches:
         self.crop: CropAroundObject | None = crops[0] if crops else None
         self.size = self.crop.size if self.crop else 0
         self.small_size = min(max(round(self.size / shrink / SIZE_STEP), 2) * SIZE_STEP, self.size)
+        self.cached = any(
+            isinstance(x, LoadImage) and x.can_keep(loader.dataset.sizes, loader.num_workers) for x in steps
+        )
         self._small: bool | None = None
         self._batches: Iterator[dict] = iter(())
 
@@ -54,6 +58,7 @@ class Batches:
             count = max(round(count * (self.size / self.crop.size) ** 2), 1)
         sampler.batch_size, sampler.workers, sampler.start = count, loader.num_workers, step * count
         sampler.seed = self.seed + _SMALL_STREAM * small
+        sampler.plan_visits(SMALL_CROPS_A_DECODING if small and not self.cached else 1)
         kept = "num_workers", "collate_fn", "pin_memory", "prefetch_factor", "timeout", "multiprocessing_context"
         settings = {name: getattr(loader, name) for name in kept}
         start = partial(_start_worker, loader.worker_init_fn)

@@ -42,7 +42,7 @@ class BudgetTrainLoop(BaseLoop):
         max_minutes: float | None,
         val_interval: int,
         small_crops_share: float = 0,
-        small_crops_shrink: float = 1.5,
+        small_crops_shrink: float = 2,
     ) -> None:
         super().__init__(runner, dataloader)
         if not (0 <= small_crops_share <= 1 <= small_crops_shrink and val_interval >= 1):

@@ -1,9 +1,11 @@
-"""Lets MMDetection import on mmcv-lite, which lacks the compiled module `mmcv._ext`."""
+"""Lets MMDetection run on mmcv-lite, which lacks the compiled module `mmcv._ext`, and on Python 3.14."""
 
+import pkgutil
 import sys
 from collections.abc import Callable
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -37,3 +39,4 @@ class _StandIn(MetaPathFinder, Loader):
 def install() -> None:
     """The stand-in goes last among the finders, so a real extension wins."""
     sys.meta_path.append(_StandIn())
+    vars(pkgutil).setdefault("find_loader", find_spec)  # MMEngine asks it whether the extension exists

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from ..engine.memory import keep_freed_memory
 
     keep_freed_memory()
-    with processes(args.launcher):
+    with processes(args.launcher, patience_hours=24):  # one may have a far longer video than the others
         detector = Detector(args.model, score_thr=args.score_thr, precision=args.precision or "auto", slicing=slicing)
         console.print(f"Device: {detector.device}. {detector.network}.")
         outcome = predict_files(detector, args.sources, args.out, not args.no_draw, args.infrared)

@@ -17,8 +17,6 @@ from ..console import console
 from ..errors import InputError
 from ..files import replacing, writing_json_list
 
-# One process may have a far longer video or scene than the others. One that dies is noticed at once.
-LONGEST_WAIT = timedelta(days=1)
 _FROM_SLURM = dict(RANK="SLURM_PROCID", WORLD_SIZE="SLURM_NTASKS", LOCAL_RANK="SLURM_LOCALID")
 
 
@@ -39,7 +37,7 @@ def _read_slurm() -> None:
     os.environ.setdefault("MASTER_PORT", str(20000 + int(os.environ.get("SLURM_JOB_ID", 9500)) % 10000))
 
 
-def _join(launcher: str) -> None:
+def _join(launcher: str, wait: timedelta) -> None:
     if launcher == "slurm":
         _read_slurm()
     _require(launcher, "torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
@@ -48,19 +46,22 @@ def _join(launcher: str) -> None:
         if own >= gpus:
             raise InputError(f"This machine has {gpus} GPUs, and more processes. Start one for each GPU.")
         torch.cuda.set_device(own)
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=LONGEST_WAIT)
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=wait)
 
 
 @contextmanager
-def processes(launcher: str) -> Iterator[str]:
-    """Gives the launcher in force: under torchrun it is "pytorch" unasked. Only the first process prints."""
+def processes(launcher: str, patience_hours: float = 0.5) -> Iterator[str]:
+    """Gives the launcher in force: under torchrun it is "pytorch" unasked. Only the first process prints.
+
+    A process waits `patience_hours` for one that is late or busy. One that dies is noticed at once.
+    """
     if launcher == "none" and not distributed.is_torchelastic_launched():
         yield launcher
         return
     launcher = "slurm" if launcher == "slurm" else "pytorch"
     joined_before = is_distributed()  # by a program that calls the commands
     if not joined_before:
-        _join(launcher)
+        _join(launcher, timedelta(hours=patience_hours))
     console.quiet = distributed.get_rank() > 0
     try:
         yield launcher

@@ -2,8 +2,6 @@ Collections:
   - Name: SOAR
     Metadata:
       Architecture: [GELAN, PGI, Vision Mamba, Sliced Inference]
-    Paper:
-      Title: "SOAR: Advancements in Small Body Object Detection for Aerial Imagery Using State Space Models and Programmable Gradients"
     README: docs/papers.md
 
 Models:

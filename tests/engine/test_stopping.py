@@ -68,9 +68,11 @@ def test_a_validation_that_was_cut_short_is_made_on_resuming(scenes, unbroken, t
     assert_same_run(tmp_path, unbroken)
 
     assert resume(tmp_path) == 0
-    assert "already used its budget" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert ("already used its budget" in printed, "other settings" in printed) == (True, False)
     assert resume(tmp_path, "train_dataloader.batch_size=16", "--epochs", 3) == 0
     assert saved_step(tmp_path) == 12, "two epochs were done, whatever the batch"
+    assert "other settings for train_dataloader.batch_size." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])

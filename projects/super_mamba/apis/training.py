@@ -22,7 +22,7 @@ from ..datasets.profile import (
     shared_images,
 )
 from ..engine.checkpoint import read_checkpoint, stored_profile
-from ..engine.config import config_profile, fit_loader, is_classifier
+from ..engine.config import config_profile, differences, fit_loader, is_classifier
 from ..errors import InputError
 from ..files import naming_when_full
 from .runs import build_runner, config_split, fit_scoring
@@ -43,6 +43,14 @@ def _name_empty_boxes(split: Split) -> None:
         console.print(
             f"Warning: {len(names)} boxes of {split.path} have no area to train on. The first is in {names[0]}."
         )
+
+
+def _name_changes(config: Config, resumed: dict) -> None:
+    """A stored config is never run, so forgotten `--cfg-options` change the recipe."""
+    parts = "model", "train_dataloader", "train_cfg", "optim_wrapper", "custom_hooks", "randomness"
+    changed = [name for part in parts for name in differences(config.get(part), resumed.get(part), part)]
+    if changed := [name for name in changed if not name.endswith(("max_epochs", "max_minutes", "ann_file"))]:
+        console.print(f"Warning: the run was started with other settings for {', '.join(changed)}.")
 
 
 def _refuse_earlier_weights(folder: str) -> None:
@@ -121,6 +129,8 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
             if not resumed:
                 _refuse_earlier_weights(config.work_dir)  # one may have ended during the checks
             runner = build_runner(config, profile, start_from)
+            if resumed:
+                _name_changes(config, resumed)
             with runner.cleanup:
                 runner.train()
     except torch.OutOfMemoryError as error:

@@ -54,6 +54,16 @@ def nested_dicts(node: Any) -> Iterator[dict]:
             yield from nested_dicts(child)
 
 
+def differences(first: Any, second: Any, name: str) -> Iterator[str]:
+    """The dotted names, as in `--cfg-options`, of the values that two parts of a config set differently."""
+    first, second = (dict(enumerate(x)) if isinstance(x, list | tuple) else x for x in (first, second))
+    if isinstance(first, dict) and isinstance(second, dict):
+        for key in {**first, **second}:
+            yield from differences(first.get(key), second.get(key), f"{name}.{key}")
+    elif first != second:
+        yield name
+
+
 def bands_key(backbone: dict) -> str:
     return "input_channels" if "input_channels" in backbone else "in_channels"  # MMYOLO's name, and MMDetection's
 

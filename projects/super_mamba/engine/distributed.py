@@ -41,7 +41,7 @@ def _join(launcher: str, wait: timedelta) -> None:
     if launcher == "slurm":
         _read_slurm()
     _require(launcher, "torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
-    if gpus := torch.cuda.device_count():
+    if gpus := torch.cuda.is_available() and torch.cuda.device_count():
         own = 0 if launcher == "slurm" and gpus == 1 else int(os.environ["LOCAL_RANK"])  # Slurm may bind one to a task
         if own >= gpus:
             raise InputError(f"This machine has {gpus} GPUs, and more processes. Start one for each GPU.")

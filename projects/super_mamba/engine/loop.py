@@ -97,28 +97,33 @@ class BudgetTrainLoop(BaseLoop):
         """The slowest clock counts, since that process has stood still for its compiling."""
         return -highest(self._started - _clock())[0]
 
-    def _step(self) -> int:
-        """Gives the number of any signal that a process has had."""
+    def _stop_if_signalled(self) -> None:
+        if number := int(highest(self._signal)[0]):
+            if self.iter != self.saved_iter:
+                self.save_last()
+            raise Stopped(number, self._kept())
+
+    def _step(self) -> None:
         runner = self.runner
         batch = self.batches.take(self.iter, small=self.progress < self.small_crops_share)
         runner.call_hook("before_train_iter", batch_idx=self.iter, data_batch=batch)
         losses = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
         faults = not losses["loss"].isfinite(), getattr(runner.optim_wrapper, "diverged", False)
-        signal, bad_loss, bad_gradient = highest(self._signal, *faults)
+        bad_loss, bad_gradient = highest(*faults)
         self.failed_steps = self.failed_steps + 1 if bad_loss or bad_gradient else 0
         if self.failed_steps == NON_FINITE_STEPS:
             terms = ", ".join(name for name, value in losses.items() if name != "loss" and not value.isfinite())
             raise InputError(
                 f"The {'loss' if bad_loss else 'gradient'}{f' ({terms})' * bool(terms)} has not been finite since step "
                 f"{self.iter + 2 - self.failed_steps}. Lower optim_wrapper.optimizer.lr with --cfg-options. "
-                f"{self._kept()}"
+                f"{self._kept()}".rstrip()
             )
         self.iter, self.seconds = self.iter + 1, self._seconds_now()
         runner.call_hook("after_train_iter", batch_idx=self.iter - 1, data_batch=batch, outputs=losses)
-        return int(signal)
 
     def _validate(self) -> None:
         self.save_last()
+        self._stop_if_signalled()
         self.runner.val_loop.run()
         self.runner.model.train()
         seconds = self._seconds_now()
@@ -136,8 +141,7 @@ class BudgetTrainLoop(BaseLoop):
                     self._validate()
                 if self.progress == 1 and not self.failed_steps:
                     break
-                if signal := self._step():
-                    self.save_last()
-                    raise Stopped(signal, self._kept())
+                self._step()
+                self._stop_if_signalled()
         self.runner.call_hook("after_train")
         return self.runner.model

@@ -1,8 +1,8 @@
 """What MMEngine's `load_checkpoint`, and so MMDetection's `init_detector`, make of this project's checkpoints."""
 
-import re
 from collections import OrderedDict
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from mmengine.runner.checkpoint import CheckpointLoader, load_from_local
@@ -10,16 +10,18 @@ from mmengine.runner.checkpoint import CheckpointLoader, load_from_local
 from .checkpoint import FORMAT, read_checkpoint, shipped_weights
 from .stored_model import build_stored_model
 
-_LOCAL_FILE = r"(?!.*:).*\.pth$"
+_NOT_A_URL = r"(?!.*://)"
 
 
-@CheckpointLoader.register_scheme([_LOCAL_FILE, *(re.escape(name) + "$" for name in shipped_weights())])
+@CheckpointLoader.register_scheme(_NOT_A_URL)
 def load_with_stored_model(filename: str, map_location: Any = None) -> Any:
     """Any other project's file passes through unchanged."""
-    found = load_from_local(str(shipped_weights().get(filename, filename)), map_location)
+    path = Path(filename).expanduser()
+    path = path if path.is_file() else shipped_weights().get(filename, path)
+    found = load_from_local(str(path), map_location)
     if not isinstance(found, dict) or found.get("format") != FORMAT:
         return found
-    checkpoint = read_checkpoint(filename)
+    checkpoint = read_checkpoint(path)
     weights: Any = OrderedDict(found["state_dict"])
     extras = dict(stored_model=partial(build_stored_model, checkpoint, filename))
     weights._metadata = {"": dict(extras, preprocessing=checkpoint["preprocessing"])}  # for the outermost module

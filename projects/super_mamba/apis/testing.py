@@ -9,9 +9,7 @@ from mmengine.dist import is_main_process
 
 from ..console import tracked
 from ..datasets.labels import Split
-from ..datasets.profile import (
-    DataProfile,
-)
+from ..datasets.profile import DataProfile
 from ..engine.checkpoint import read_checkpoint, stored_profile
 from ..engine.config import is_classifier
 from ..errors import InputError

@@ -15,12 +15,7 @@ from mmengine.dist import is_distributed, is_main_process
 
 from ..console import console
 from ..datasets.labels import Split, read_split
-from ..datasets.profile import (
-    object_sides,
-    require_bands,
-    require_known_classes,
-    shared_images,
-)
+from ..datasets.profile import object_sides, require_bands, require_known_classes, shared_images
 from ..engine.checkpoint import read_checkpoint, stored_profile
 from ..engine.config import config_profile, differences, fit_loader, is_classifier
 from ..errors import InputError
@@ -62,7 +57,7 @@ def _starting_point(config: Config) -> tuple[str | Path, dict] | None:
     last = Path(config.work_dir, "last.pth")
     if config.get("resume"):
         if not last.is_file():
-            raise InputError(f"There is nothing to resume: {last} does not exist.")
+            raise InputError(f"There is nothing to resume: {last} does not exist. Start the run without --resume.")
         checkpoint = read_checkpoint(last)
         if "optimizer" not in checkpoint:
             raise InputError(f"{last} holds weights only, so it cannot be resumed.")

@@ -15,7 +15,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from super_mamba.apis.evaluate import evaluate
-from super_mamba.datasets.converters.dota import CLASSES
+from super_mamba.labels.formats.dota import CLASSES
 from workloads import print_header, print_row
 
 random = np.random.default_rng(0)

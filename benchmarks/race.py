@@ -24,8 +24,8 @@ import torch
 import yaml
 
 from super_mamba.apis.evaluate import evaluate
-from super_mamba.datasets.labels import read_split
 from super_mamba.files import write_json
+from super_mamba.labels.coco_file import read_split
 from super_mamba.visualization.plots import figure
 from workloads import print_header, print_row
 

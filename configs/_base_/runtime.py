@@ -8,5 +8,6 @@ default_hooks = dict(
 )
 env_cfg = dict(cudnn_benchmark=False, mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0))
 randomness = dict(seed=0)
+device = None  # such as "cpu" or "cuda:1"; the default is a GPU if there is one
 load_from = None
 resume = False

@@ -17,7 +17,7 @@ optim_wrapper = dict(
     precision="auto",
     constructor="DecayMatricesConstructor",
     optimizer=dict(type="MuonAdamW", lr=7e-3, weight_decay=0.05, fused=True),
-    clip_grad=dict(max_norm=10, foreach=True),
+    clip_grad=dict(max_norm=10),
 )
 custom_hooks = [
     dict(type="BudgetScheduleHook", warmup_steps=100, decay_share=2 / 3),

@@ -1,17 +1,19 @@
-"""Naming and writing output files."""
+"""Paths, and writing a file so that it is either whole or absent."""
 
 import errno
+import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
 
 @contextmanager
 def naming_when_full(path: Path | str) -> Iterator[None]:
-    """A write that finds no room does not say to which file."""
+    """Add `path` to the error of a write that finds no room, which names no file by itself."""
     try:
         yield
     except OSError as error:
@@ -21,25 +23,26 @@ def naming_when_full(path: Path | str) -> Iterator[None]:
 
 
 @contextmanager
-def partial_path(path: Path) -> Iterator[Path]:
-    """A hidden path with the same suffix to write to. Its file takes the place of `path` once it is whole."""
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """Give a hidden path with the same folder and suffix, and delete whatever is left there at the end."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial.{path.name}")
+    scratch = path.with_name(f".partial.{path.stem[:60]}.{os.getpid()}{path.suffix}")
     try:
         with naming_when_full(path):
-            yield partial
-        partial.replace(path)
+            yield scratch
     finally:
-        partial.unlink(missing_ok=True)
+        scratch.unlink(missing_ok=True)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` once it is whole and on the disk."""
-    with partial_path(path) as partial, partial.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
+    """Give a file to write, which takes the place of `path` once it is whole and on the disk."""
+    with scratch_beside(path) as scratch:
+        with scratch.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -47,25 +50,35 @@ def write_json(path: Path, content: Any) -> None:
         file.write(json.dumps(content).encode())
 
 
-@contextmanager
-def writing_json_list(path: Path, before: bytes = b"", after: bytes = b"") -> Iterator[Callable[[list], None]]:
-    """Gives a function that adds items to the file's list, so that they need not all be in memory at once.
+def fingerprint(path: Path) -> str:
+    """Hash a file's bytes to 16 hexadecimal digits."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
-    `before` and `after` are any JSON text around the list.
-    """
 
-    def add(items: list) -> None:
-        if items:
-            file.write(b", " * (file.tell() > len(before) + 1) + json.dumps(items)[1:-1].encode())
+def absolute(path: Path) -> Path:
+    """Make a path absolute and free of "..". Links keep their names, unless a ".." leads through them."""
+    parts = path.parts
+    if ".." not in parts:
+        return path.absolute()
+    end = len(parts) - parts[::-1].index("..")
+    return Path(*parts[:end]).resolve().joinpath(*parts[end:])
 
-    with replacing(path) as file:
-        file.write(before + b"[")
-        yield add
-        file.write(b"]" + after)
+
+def relative_path(path: Path | str, start: Path | str = ".") -> Path:
+    """Give the way from `start` to `path`. Between two of Windows' drives there is none, so it is `path` in full."""
+    try:
+        return Path(os.path.relpath(path, start))
+    except ValueError:
+        return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def relative_names(paths: Sequence[Path]) -> list[Path]:
-    """Each path from the deepest folder that holds them all, so that no name can lead out of an output folder."""
-    whole = [path.parent.resolve() / path.name for path in paths]
-    root = os.path.commonpath([path.parent for path in whole])
-    return [path.relative_to(root) for path in whole]
+    """Name each path from the deepest folder that holds them all, so that no name leads out of an output folder."""
+    all_parts = [absolute(path).parts for path in paths]
+    levels = zip(*{parts[:-1] for parts in all_parts}, strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    if shared:
+        return [Path(*parts[shared:]) for parts in all_parts]
+    # The files are on several of Windows' drives, each of which becomes a folder.
+    return [Path(drive.replace(":", "").strip("\\"), *rest) for drive, *rest in all_parts]

@@ -9,10 +9,10 @@ import pytest
 from commands import command, error_of
 from detectors import as_if_trained, detector
 from super_mamba import Detector
-from super_mamba.datasets.preprocessing import Preprocessing
 from super_mamba.datasets.profile import DataProfile
 from super_mamba.engine.checkpoint import new_checkpoint, write_checkpoint
 from super_mamba.engine.config import load_config
+from super_mamba.media.preprocessing import Preprocessing
 from super_mamba.ops import onnx_scan
 
 

@@ -15,9 +15,10 @@ from commands import command, error_of, quick_train
 from geotiffs import PLACE, write_geotiff
 from super_mamba import Detector
 from super_mamba.datasets import images
-from super_mamba.datasets.labels import Box, Scene, read_split, write_split
-from super_mamba.datasets.sources import find_inputs
 from super_mamba.errors import InputError
+from super_mamba.labels.coco_file import read_split, write_split
+from super_mamba.labels.scenes import Box, Scene
+from super_mamba.media.sources import find_inputs
 
 
 @pytest.fixture(scope="module")

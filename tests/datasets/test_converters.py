@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from commands import command, error_of, quick_train
-from super_mamba.datasets.converters import Conversion, read_coco, read_dota, read_m3fd, read_vedai, read_yolo
-from super_mamba.datasets.converters.dota import add_dota_boxes
-from super_mamba.datasets.converters.patches import windows
-from super_mamba.datasets.labels import Scene, read_split
 from super_mamba.errors import InputError
+from super_mamba.labels.coco_file import read_split
+from super_mamba.labels.formats import Conversion, read_coco, read_dota, read_m3fd, read_vedai, read_yolo
+from super_mamba.labels.formats.dota import add_dota_boxes
+from super_mamba.labels.patches import windows
+from super_mamba.labels.scenes import Scene
 
 
 def write(folder, files, size=(100, 50)):

@@ -4,11 +4,11 @@ import pytest
 import tifffile
 from PIL import Image
 
-from super_mamba.datasets.images import read_header, read_pixels
-from super_mamba.datasets.labels import Scene, Split
-from super_mamba.datasets.preprocessing import Preprocessing
 from super_mamba.datasets.profile import check_images
 from super_mamba.errors import InputError
+from super_mamba.labels.scenes import Scene, Split
+from super_mamba.media.images import read_header, read_pixels
+from super_mamba.media.preprocessing import Preprocessing
 
 GREY = np.arange(240, dtype=np.uint8).reshape(12, 20)
 
@@ -85,7 +85,7 @@ def test_exif_rotation_is_applied_as_viewers_do(tmp_path):
 
 
 def test_files_that_cannot_be_read_whole_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("super_mamba.datasets.images.MAX_PIXELS", 100_000)
+    monkeypatch.setattr("super_mamba.media.images.MAX_PIXELS", 100_000)
     Image.new("1", (800, 700)).save(tmp_path / "huge.png")
     for name in ("cut.jpg", "cut.tif"):
         Image.effect_noise((200, 200), 50).save(tmp_path / name)

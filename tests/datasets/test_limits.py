@@ -10,14 +10,15 @@ import pytest
 import tifffile
 from PIL import Image
 
-from super_mamba.datasets.labels import MAX_BOXES_AN_IMAGE, MAX_JSON_BYTES, MAX_TEXT_BYTES
+from super_mamba.labels.scenes import MAX_BOXES_AN_IMAGE
+from super_mamba.labels.text import MAX_JSON_BYTES, MAX_TEXT_BYTES
 
 CAPPED = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from super_mamba.cli import main
-from super_mamba.datasets.images import read_pixels
+from super_mamba.media.images import read_pixels
 sys.exit(main(sys.argv[1:]) if sys.argv[1] == "convert" else read_pixels(sys.argv[1]))
 """
 

@@ -8,14 +8,14 @@ import tifffile
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 from shapely import Polygon
+from super_mamba.media.geotiff import WindowedTiff
 
 from geotiffs import write_geotiff
 from super_mamba.apis.geojson import write_geojson
 from super_mamba.datasets import opening, preprocessing, rasters
-from super_mamba.datasets.geotiff import WindowedTiff
-from super_mamba.datasets.opening import open_raster
-from super_mamba.datasets.preprocessing import Preprocessing
 from super_mamba.errors import InputError
+from super_mamba.media.opening import open_raster
+from super_mamba.media.preprocessing import Preprocessing
 
 BLANK = np.zeros((64, 64), np.uint8)
 

@@ -15,13 +15,14 @@ from torch.utils.data import DataLoader
 
 from super_mamba.datasets.collate import stack_crops
 from super_mamba.datasets.dataset import LabelledImages
-from super_mamba.datasets.labels import Box, Scene, read_split, shared_split, write_split
-from super_mamba.datasets.preprocessing import Preprocessing
 from super_mamba.datasets.profile import profile_split
 from super_mamba.datasets.sampler import RareClassSampler
-from super_mamba.datasets.stretch import MID_GREY
 from super_mamba.datasets.transforms import ColourJitter, CropAroundObject, LoadImage
 from super_mamba.errors import InputError
+from super_mamba.labels.coco_file import read_split, shared_split, write_split
+from super_mamba.labels.scenes import Box, Scene
+from super_mamba.media.preprocessing import Preprocessing
+from super_mamba.media.stretch import MID_GREY
 
 
 def write_coco(folder, boxes, **changes):

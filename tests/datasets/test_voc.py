@@ -11,9 +11,9 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from commands import command, error_of
-from super_mamba.datasets.converters import read_hit_uav, read_voc
-from super_mamba.datasets.labels import read_split
 from super_mamba.errors import InputError
+from super_mamba.labels.coco_file import read_split
+from super_mamba.labels.formats import read_hit_uav, read_voc
 
 
 def xml(*objects, size=(100, 80)):

@@ -9,12 +9,12 @@ import torch
 from mmengine.optim import build_optim_wrapper
 
 from commands import error_of, quick_train
-from super_mamba.datasets.preprocessing import Preprocessing
 from super_mamba.engine import loop
 from super_mamba.engine.config import load_config
 from super_mamba.engine.hooks import BudgetScheduleHook
 from super_mamba.engine.muon import MuonAdamW
 from super_mamba.engine.optimization import GrowingWindowAverage
+from super_mamba.media.preprocessing import Preprocessing
 from super_mamba.models.layers.vss import SS2D
 
 

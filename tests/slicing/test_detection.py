@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 
-from super_mamba.datasets.preprocessing import Preprocessing, View
-from super_mamba.datasets.rasters import ArrayRaster
 from super_mamba.errors import InputError
+from super_mamba.media.preprocessing import Preprocessing, View
+from super_mamba.media.rasters import ArrayRaster
 from super_mamba.slicing.detection import detect
 from super_mamba.slicing.settings import Slicing
 

@@ -13,8 +13,8 @@ from sahi.prediction import ObjectPrediction
 from sahi.slicing import get_slice_bboxes
 
 from commands import command
-from super_mamba.datasets.labels import read_split
 from super_mamba.errors import InputError
+from super_mamba.labels.coco_file import read_split
 from super_mamba.slicing.detection import merge
 from super_mamba.slicing.grid import tile_grid
 from super_mamba.slicing.neighbours import overlapping_pairs

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import numpy as np
 
-from super_mamba.datasets.labels import Box, Scene, Split
 from super_mamba.evaluation.scoring import score
 from super_mamba.evaluation.tables import Detections
+from super_mamba.labels.scenes import Box, Scene, Split
 from super_mamba.visualization.boxes import Mark, draw_marks, mistake_marks
 
 SCENE = Scene(Path("x"), 99, 99, [Box((0, 0, 9, 9), "a"), Box((20, 0, 29, 9), "b"), Box((40, 0, 49, 9), "b")])

@@ -9,13 +9,36 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.converters import READERS, Conversion
-from ..datasets.converters.coco import label_files
-from ..datasets.converters.patches import cut_patches
 from ..errors import InputError
-from ..files import replacing
+from ..labels.coco_file import read_split, split_json
+from ..labels.conversion import Conversion
+from ..labels.formats import READERS
+from ..labels.patches import cut_patches
+from ..labels.source import SourceFolder
+from ..outputs import OutputFolder
 
 SIZE_EDGES = (0, 8, 16, 32, 96, np.inf)
+SPLITS = "train", "val", "test"
+
+
+def _settle_leftover_splits(conversion: Conversion, out: OutputFolder) -> None:
+    """Name each label file in `out` that this conversion has no split for. Set it aside if it shares any image."""
+    for path in [out.path / f"{name}.json" for name in SPLITS if name not in conversion.splits]:
+        if not path.is_file():
+            continue
+        images = {scene.path.resolve() for scene in conversion.scenes()}
+        if out.wrote(path) and any(scene.path.resolve() in images for scene in read_split(path).scenes):
+            conversion.notes.append(f"{path} has images of the new splits, and is now {out.set_aside(path).name}.")
+        else:
+            conversion.notes.append(f"{path} is not from this conversion.")
+
+
+def _write(conversion: Conversion, out: OutputFolder) -> None:
+    for split, scenes in conversion.splits.items():
+        out.write_bytes(f"{split}.json", split_json(out.path, scenes, conversion.classes, conversion.info))
+    out.write_list("dropped.txt", conversion.dropped)
+    out.write_list("skipped.txt", conversion.source.unused().lines())
+    _settle_leftover_splits(conversion, out)
 
 
 def convert(
@@ -45,24 +68,24 @@ def convert(
         misplaced.append("infrared")
     if misplaced:
         raise InputError(f"The format {format_name} has no option --{misplaced[0]}.")
-    if format_name == "coco" and out.resolve() in {file.parent.resolve() for file in label_files(source).values()}:
-        raise InputError(f"Writing to {out} could replace the source's own label files. Choose another folder.")
+    if infrared and (patches or modality not in (None, "rgb+ir")):
+        other = "--patch-size" if patches else f"--modality {modality}"
+        raise InputError(f"--infrared makes pairs, so it cannot go with {other}.")
+    if infrared and not infrared.is_dir():
+        raise InputError(f"{infrared} is not a folder.")
 
-    conversion = reader(source, **options)
+    folder = SourceFolder(source, out, infrared)
+    conversion = reader(folder, **options)
+    if any(file.parent == out.resolve() and file.name in [f"{x}.json" for x in SPLITS] for file in folder.used):
+        raise InputError(f"Writing to {out} could replace the source's own label files. Choose another folder.")
     if infrared:
         conversion.pair_with(infrared)
     if modality or infrared:
         conversion.info["modality"] = "rgb+ir" if infrared else modality
+    outputs = OutputFolder(out)
     if patches:
-        cut_patches(conversion, out, **patches)
-    conversion.write(out)
-    if conversion.dropped:
-        with replacing(out / "dropped.txt") as file:
-            file.write("".join(f"{line}\n" for line in conversion.dropped).encode(errors="replace"))
-    stale = [
-        name for name in ("train", "val", "test") if name not in conversion.splits and (out / f"{name}.json").exists()
-    ]
-    conversion.notes += [f"{out / name}.json is from an earlier conversion." for name in stale]
+        cut_patches(conversion, outputs, **patches)
+    _write(conversion, outputs)
     return conversion
 
 
@@ -71,8 +94,8 @@ def summary_rows(conversion: Conversion) -> list[Sequence[Any]]:
     columns = []
     for scenes in conversion.splits.values():
         boxes = [box for scene in scenes for box in scene.boxes if not box.ignored]
-        corners, names = np.array([box.corners for box in boxes]).reshape(-1, 4), Counter(box.name for box in boxes)
-        sizes = np.histogram(np.sqrt((corners[:, 2:] - corners[:, :2]).prod(1)), SIZE_EDGES)[0]
+        names = Counter(box.name for box in boxes)
+        sizes = np.histogram([box.size_area for box in boxes], np.square(SIZE_EDGES))[0]
         ignored = sum(len(scene.boxes) for scene in scenes) - len(boxes)
         columns.append([len(scenes), len(boxes), *(names[name] for name in conversion.classes), *sizes, ignored])
     buckets = [f"{low}-{high} px" if high < np.inf else f"over {low} px" for low, high in pairwise(SIZE_EDGES)]

@@ -1,16 +1,15 @@
 """From images to boxes with a trained model."""
 
+import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mmdet.structures import DetDataSample
-from mmengine.device import get_device
 
-from ..datasets.preprocessing import View
 from ..datasets.profile import DataProfile
-from ..datasets.sources import Sources, find_inputs, frames
+from ..devices import choose_device
 from ..engine.checkpoint import read_checkpoint, stored_profile
 from ..engine.config import is_classifier
 from ..engine.scoring_loops import data_sample
@@ -18,6 +17,10 @@ from ..engine.stored_model import build_stored_model
 from ..errors import InputError
 from ..inference.network import TorchNetwork
 from ..inference.onnx_model import OnnxNetwork
+from ..media.frames import read_frames
+from ..media.opening import has_image_suffix
+from ..media.preprocessing import View
+from ..media.sources import InputSearch, Sources
 from ..slicing.detection import detect
 from ..slicing.settings import Slicing
 from ..threads import ahead
@@ -52,7 +55,7 @@ class Detector:
 
     Args:
         model: The path of a checkpoint or an exported ONNX file, or the name of shipped weights.
-        device: Where to run. The default is a GPU if there is one.
+        device: Where to run, such as "cpu" or "cuda:1". The default is a GPU if there is one.
         score_thr: The lowest score to report.
         precision: "fp32", "bf16", or "auto" for bf16 where it is fast.
         slicing: Settings of `Slicing`, such as `dict(size=640)`. They override those of the model's config.
@@ -74,7 +77,7 @@ class Detector:
         else:
             checkpoint = read_detector(model)
             profile, stored_slicing = stored_profile(checkpoint), checkpoint["config"].get("slicing")
-            stored_model = build_stored_model(checkpoint, model).to(device or get_device())
+            stored_model = build_stored_model(checkpoint, model).to(choose_device(device))
             self.network = TorchNetwork(stored_model, score_thr, precision)
         self.device, self.score_thr = self.network.device, score_thr
         self.classes, self.category_ids = profile.classes, profile.category_ids
@@ -90,11 +93,16 @@ class Detector:
 
     def stream(self, source: Sources, infrared: Sources | None = None) -> Iterator[DetDataSample]:
         """The same samples, each as soon as it is ready."""
-        inputs = find_inputs(source, infrared)
-        read = ((each.content, frame) for each in inputs for frame in frames(each, self.preprocessing))
-        for content, (view, video, number) in read if len(inputs) == 1 and not inputs[0].is_video else ahead(read):
+        search = InputSearch()
+        inputs = search.find(source, infrared)
+        for line in search.skipped.summary():
+            logging.getLogger("super_mamba").warning(line)
+        read = ((x.content, frame) for x in inputs for frame in read_frames(x, self.preprocessing))
+        first = inputs[0].content if inputs else None
+        is_one_image = len(inputs) == 1 and (not isinstance(first, Path) or has_image_suffix(first))
+        for content, (view, position) in read if is_one_image else ahead(read):
             facts: dict[str, Any] = dict(img_path=str(content)) if isinstance(content, Path) else {}
-            yield data_sample(self.rows(view), view, **facts, **(dict(frame=number) if video else {}))
+            yield data_sample(self.rows(view), view, **facts, **(position.facts() if position else {}))
 
     def rows(self, view: View, report: Callable[[float], None] = lambda _: None) -> np.ndarray:
         """One image's corners, scores and labels, best first. `report` hears the share that is done."""

@@ -3,19 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from ..datasets.labels import Split, read_split
+from ..evaluation.results import read_detections, write_dota_submission
 from ..evaluation.scoring import Report, score
-from ..evaluation.tables import Detections, read_detections, write_dota_submission
-from ..files import write_json
+from ..evaluation.tables import Detections
+from ..identity import distinct_classes
+from ..labels.coco_file import read_split
+from ..labels.scenes import Split
+from ..outputs import OutputFolder
 
 
-def write_report(report: Report, found: Detections, split: Split, protocol: str, folder: Path) -> None:
+def write_report(report: Report, found: Detections, split: Split, protocol: str, out: OutputFolder) -> None:
     from ..visualization.plots import plot_report  # Matplotlib takes longer to import than most scoring takes
 
-    write_json(folder / "metrics.json", report.metrics)
-    plot_report(report, folder / "curves")
     if protocol == "dota":
-        write_dota_submission(found, split, report.classes, folder)
+        report.metrics["notes"] += write_dota_submission(found, split, report.classes, out)
+    out.write_json("metrics.json", report.metrics)
+    plot_report(report, out)
 
 
 def evaluate(
@@ -23,9 +26,10 @@ def evaluate(
 ) -> dict[str, Any]:
     """`settings` are those of `score`."""
     split = read_split(labels)
-    found, notes = read_detections(predictions, split)
-    report = score(split, list(split.category_ids), found, protocol, **settings)
+    classes = distinct_classes(split.category_ids)
+    found, notes = read_detections(predictions, split, classes)
+    report = score(split, classes, found, protocol, **settings)
     report.metrics["notes"] += notes
     if out:
-        write_report(report, found, split, protocol, out)
+        write_report(report, found, split, protocol, OutputFolder(out))
     return report.metrics

@@ -12,11 +12,11 @@ from torch.nn import functional as F
 from ..engine.checkpoint import stored_profile
 from ..engine.stored_model import build_stored_model
 from ..errors import InputError
-from ..files import replacing
 from ..inference.dense import DenseDetector
 from ..inference.folding import folded
 from ..inference.onnx_graph import exported
 from ..inference.onnx_model import OnnxNetwork
+from ..outputs import OutputFolder
 from .detector import read_detector
 
 CHECKED_SHAPES = (1, 320, 416), (3, 97, 65)  # neither has the traced batch, height or width
@@ -59,6 +59,5 @@ def export(source: str | Path, path: Path) -> Difference:
             f"{path} was not written: ONNX Runtime differs from PyTorch by {worst.pixels:.2g} px in boxes and "
             f"{worst.score:.2g} in scores. The limits are {LARGEST_ALLOWED.pixels} and {LARGEST_ALLOWED.score}."
         )
-    with replacing(path) as file:
-        file.write(content)
+    OutputFolder(path.parent).write_bytes(path.name, content)
     return worst

@@ -8,15 +8,17 @@ from mmdet.registry import DATA_SAMPLERS, DATASETS
 from mmengine import Config, DefaultScope
 from PIL import Image
 
-from ..datasets.images import require_at_most
-from ..datasets.preprocessing import for_display, scaled_size
 from ..engine.checkpoint import stored_profile
 from ..engine.config import config_profile, fit_loader
 from ..engine.stored_model import build_stored_model
 from ..errors import InputError
+from ..media.preprocessing import for_display, scaled_size
+from ..media.rasters import require_at_most
+from ..outputs import OutputFolder
 from ..slicing.detection import MAX_TILE_PIXELS
-from ..visualization.boxes import GREY, Mark, class_mark, draw_marks, save_picture
+from ..visualization.boxes import GREY, Mark, class_mark, draw_marks
 from ..visualization.plots import plot_heat_maps
+from ..visualization.saving import save_picture
 from .detector import read_detector
 from .runs import config_split
 
@@ -47,7 +49,7 @@ def draw_training_samples(config: Config, count: int, path: Path) -> None:
     grid = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height), "white")
     for index, tile in enumerate(tiles):
         grid.paste(tile, (index % columns * width, index // columns * height))
-    save_picture(grid, path)
+    save_picture(grid, path, OutputFolder(path.parent))
 
 
 def draw_heat_maps(source: str, image: Path, path: Path) -> None:

@@ -1,13 +1,10 @@
 """What training and testing share."""
 
-import os
 from pathlib import Path
 
 from mmengine import Config
-from mmengine.device import get_device
 
 from ..console import console
-from ..datasets.labels import Split
 from ..datasets.profile import (
     DataProfile,
     check_images,
@@ -16,11 +13,14 @@ from ..datasets.profile import (
     require_bands,
     require_known_classes,
 )
+from ..devices import choose_device
 from ..engine.config import fit_loader, fit_model, is_classifier
 from ..engine.memory import keep_freed_memory
 from ..engine.runner import DetectionRunner
 from ..engine.stored_model import adopt_stored_sizes
 from ..errors import InputError
+from ..files import relative_path
+from ..labels.scenes import Split
 from ..ops import scan_backend
 from ..slicing.settings import Slicing
 
@@ -35,7 +35,7 @@ def fit_scoring(config: Config, stage: str, split: Split, profile: DataProfile, 
     """Check `split` against the model from `source`, and make it the one that "val" or "test" scores."""
     Slicing.of(config.get("slicing"))
     require_known_classes(split, profile.classes, source)
-    require_bands(split, check_images(split), profile.preprocessing)
+    require_bands(split, check_images(split, profile.preprocessing.bands), profile.preprocessing)
     fit_loader(config[f"{stage}_dataloader"], profile, split.path)
     if is_classifier(config):
         object_sides(split)
@@ -44,7 +44,8 @@ def fit_scoring(config: Config, stage: str, split: Split, profile: DataProfile, 
 
 
 def build_runner(config: Config, profile: DataProfile, start_from: tuple[str | Path, dict] | None) -> DetectionRunner:
-    backend = scan_backend(get_device())
+    device = choose_device(config.get("device"))
+    backend = scan_backend(device.type)
     fit_model(config, profile)
     if start_from:
         adopt_stored_sizes(config, start_from[1])
@@ -53,5 +54,5 @@ def build_runner(config: Config, profile: DataProfile, start_from: tuple[str | P
     runner.profile, runner.start_from = profile, start_from
     runner.logger.info(f"Scan backend: {backend}")
     console.print(f"Classes: {', '.join(profile.classes)}. Input: {profile.preprocessing}.")
-    console.print(f"Device: {get_device()}. Scan backend: {backend}. Log: {os.path.relpath(runner.logger.log_file)}")
+    console.print(f"Device: {device}. Scan backend: {backend}. Log: {relative_path(runner.logger.log_file)}")
     return runner

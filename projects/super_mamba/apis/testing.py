@@ -7,25 +7,33 @@ from typing import Any
 from mmengine import Config
 from mmengine.dist import is_main_process
 
-from ..console import tracked
-from ..datasets.labels import Split
+from ..console import console, tracked
+from ..datasets.leaks import leak_warnings
 from ..datasets.profile import DataProfile
 from ..engine.checkpoint import read_checkpoint, stored_profile
 from ..engine.config import is_classifier
 from ..errors import InputError
-from ..evaluation.tables import Detections, to_records
-from ..files import relative_names, write_json
+from ..evaluation.results import category_ids_in, to_records
+from ..evaluation.tables import Detections
+from ..files import relative_names
+from ..labels.scenes import Split
+from ..outputs import OutputFolder
 from ..slicing.settings import Slicing
-from ..visualization.boxes import draw_view, mistake_marks, picture_paths, save_picture
+from ..visualization.boxes import draw_view, mistake_marks
 from ..visualization.plots import plot_report
+from ..visualization.saving import DrawingPaths, save_picture
 from .evaluate import write_report
 from .runs import build_runner, config_split, fit_scoring
 
 
-def _draw_mistakes(found: Detections, split: Split, profile: DataProfile, paths: list[Path]) -> None:
+def _draw_mistakes(found: Detections, split: Split, profile: DataProfile, paths: DrawingPaths) -> None:
     for index, scene in enumerate(tracked(split.scenes, "Drawing")):
         marks = mistake_marks(found.take(found.images == index), scene, profile.classes)
-        save_picture(draw_view(profile.preprocessing.open(scene.path, scene.partner), marks), paths[index])
+        save_picture(
+            draw_view(profile.preprocessing.open(scene.path, scene.partner), marks), paths.claim(index), paths.out
+        )
+    for note in paths.notes():
+        console.print(note)
 
 
 def test(config: Config, source: str, split_name: str = "val", show_dir: Path | None = None) -> dict[str, Any]:
@@ -43,21 +51,29 @@ def test(config: Config, source: str, split_name: str = "val", show_dir: Path | 
             )
     config.slicing = asdict(Slicing.of(checkpoint["config"].get("slicing"), config.get("slicing")))
     fit_scoring(config, "test", split, profile, source)
-    pictures = picture_paths(files, show_dir, [x.partner for x in split.scenes if x.partner]) if show_dir else []
+    partners = [scene.partner for scene in split.scenes if scene.partner]
+    pictures = DrawingPaths(files, OutputFolder(show_dir), partners) if show_dir else None
     config.update(resume=False, fine_tune=None, custom_hooks=[])
     runner = build_runner(config, profile, (source, checkpoint))
     with runner.cleanup:
         metrics = runner.test()
     if not is_main_process():
         return metrics
-    metric, folder = runner.test_evaluator.metrics[0], Path(config.work_dir)
+    metric = runner.test_evaluator.metrics[0]
+    out = OutputFolder(Path(config.work_dir))
+    learned = checkpoint.get("training_images", [])
+    metrics["notes"] += leak_warnings(split, learned, f"are among those that {source} was trained on")
     if is_classifier(config):
-        write_json(folder / "metrics.json", metrics)
-        plot_report(metric.report, folder / "curves")
+        out.write_json("metrics.json", metrics)
+        plot_report(metric.report, out)
         return metrics
-    found, names = metric.detections, [name.as_posix() for name in relative_names(files)]
-    write_json(folder / "predictions.json", to_records(found, names, profile.classes, profile.category_ids))
-    write_report(metric.report, found, split, metric.protocol, folder)
-    if show_dir:
+    found = metric.detections
+    names = relative_names(files)
+    images = [dict(image_id=x.id, file_name=name.as_posix()) for x, name in zip(split.scenes, names, strict=True)]
+    records = to_records(found, images, profile.classes, category_ids_in(split, profile.classes))
+    out.write_json("predictions.json", records)
+    metric.report.metrics = metrics
+    write_report(metric.report, found, split, metric.protocol, out)
+    if pictures:
         _draw_mistakes(found.take(found.scores >= metric.score_thr), split, profile, pictures)
     return metrics

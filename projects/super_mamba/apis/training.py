@@ -10,26 +10,33 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 from mmengine import Config
-from mmengine.device import get_device
 from mmengine.dist import is_distributed, is_main_process
 
 from ..console import console
-from ..datasets.labels import Split, read_split
-from ..datasets.profile import object_sides, require_bands, require_known_classes, shared_images
+from ..datasets.leaks import image_fingerprints, leak_warnings
+from ..datasets.profile import check_images, object_sides, require_bands, require_known_classes
+from ..devices import choose_device
 from ..engine.checkpoint import read_checkpoint, stored_profile
 from ..engine.config import config_profile, differences, fit_loader, is_classifier
 from ..errors import InputError
-from ..files import naming_when_full
+from ..files import fingerprint, naming_when_full
+from ..labels.coco_file import read_split
+from ..labels.scenes import Split
 from .runs import build_runner, config_split, fit_scoring
 
 
-def _name_shared_images(train: Split, others: list[Split]) -> None:
-    for split in others:
-        if shared := shared_images(train, split):
-            names = ", ".join(path.name for path in shared[:10]) + ", ..." * (len(shared) > 10)
-            console.print(
-                f"Warning: {len(shared)} images of {split.path} are also in train, which flatters its scores: {names}"
-            )
+def _check_leaks(train: Split, val: Split, start_from: tuple[str | Path, dict] | None) -> list[str]:
+    """Name held-out images that the model learns from. Give the fingerprints of all that it will have learned from."""
+    in_train = set(image_fingerprints(train).values())
+    learned_before = set(start_from[1].get("training_images", [])) - in_train if start_from else set()
+    test_file = train.path.with_name("test.json")
+    for split in [val, read_split(test_file)] if test_file.is_file() else [val]:
+        warnings = leak_warnings(split, in_train, "are also in train")
+        if start_from:
+            warnings += leak_warnings(split, learned_before, f"are among those that {start_from[0]} was trained on")
+        for warning in warnings:
+            console.print(warning)
+    return sorted(in_train | learned_before)
 
 
 def _name_empty_boxes(split: Split) -> None:
@@ -44,7 +51,7 @@ def _name_changes(config: Config, resumed: dict) -> None:
     """A stored config is never run, so forgotten `--cfg-options` change the recipe."""
     parts = "model", "train_dataloader", "train_cfg", "optim_wrapper", "custom_hooks", "randomness"
     changed = [name for part in parts for name in differences(config.get(part), resumed.get(part), part)]
-    if changed := [name for name in changed if not name.endswith(("max_epochs", "max_minutes", "ann_file"))]:
+    if changed := [name for name in changed if not name.endswith(("max_epochs", "max_minutes", "ann_file", "foreach"))]:
         console.print(f"Warning: the run was started with other settings for {', '.join(changed)}.")
 
 
@@ -79,9 +86,9 @@ def _alone_in(folder: Path) -> Iterator[None]:
         raise InputError(f"Another run is training in {folder}. Choose another --work-dir.") from error
 
 
-def _workers() -> int:
+def _workers(config: Config) -> int:
     """On a CPU the network needs every core, and crops from the cache cost little."""
-    if get_device() == "cpu":
+    if choose_device(config.get("device")).type == "cpu":
         return 0
     return min((os.cpu_count() or 1) // 2 // (max(torch.cuda.device_count(), 1) if is_distributed() else 1), 8)
 
@@ -106,24 +113,25 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
         if is_classifier(start_from[1]["config"]) and not is_classifier(config):  # its encoder knows no classes
             stored = replace(profile, preprocessing=stored.preprocessing)
         require_known_classes(train_split, stored.classes, start_from[0])
-        require_bands(train_split, found.bands, stored.preprocessing)
+        require_bands(train_split, check_images(train_split, stored.preprocessing.bands), stored.preprocessing)
         if config.get("greyscale") and stored.preprocessing.bands != 1:
             raise InputError(f"greyscale=True makes one band, and {start_from[0]} takes {stored.preprocessing.bands}.")
         profile = stored if resumed else replace(stored, preprocessing=replace(found, bands=stored.preprocessing.bands))
     object_sides(val_split)
     fit_scoring(config, "val", val_split, profile, train_split.path)
     _name_empty_boxes(train_split)
-    test_file = train_split.path.with_name("test.json")
-    _name_shared_images(train_split, [val_split, read_split(test_file)] if test_file.is_file() else [val_split])
+    training_images = _check_leaks(train_split, val_split, start_from)
     fit_loader(config.train_dataloader, profile, train_split.path)
     if config.train_dataloader.num_workers == "auto":
-        config.train_dataloader.num_workers = _workers()
+        config.train_dataloader.num_workers = _workers(config)
 
     try:
         with _alone_in(Path(config.work_dir)):
             if not resumed:
                 _refuse_earlier_weights(config.work_dir)  # one may have ended during the checks
             runner = build_runner(config, profile, start_from)
+            runner.training_images = training_images
+            runner.val_labels = fingerprint(val_split.path)
             if resumed:
                 _name_changes(config, resumed)
             with runner.cleanup:
@@ -133,4 +141,6 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
         raise InputError(f"The GPU ran out of memory. Lower train_dataloader.batch_size, which is {size}.") from error
     if resumed and start_from and runner.iter == start_from[1]["loop"]["iter"]:
         console.print("This run had already used its budget. Give a larger --epochs or --max-time to train on.")
+    elif runner.best_is_start:
+        console.print("Training did not beat the weights that it started from, so best.pth holds those.")
     return runner.best_metrics

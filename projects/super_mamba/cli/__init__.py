@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
@@ -14,6 +15,7 @@ from .. import __version__
 from ..errors import InputError
 from ..stopping import Stopped, on_stop, stop_now
 from . import convert, evaluate, export, info, plot, predict, test, train
+from .options import Parser
 
 
 class _Notices(logging.Handler):
@@ -22,7 +24,7 @@ class _Notices(logging.Handler):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("super-mamba", description="Find small objects in aerial and infrared images.")
+    parser = Parser("super-mamba", description="Find small objects in aerial and infrared images.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (convert, train, test, predict, evaluate, export, plot, info):
@@ -34,7 +36,18 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _use_utf_8() -> None:
+    """Start again in Python's UTF-8 mode if the locale is ASCII, in which Python cannot open names such as Überflug."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status. Without `arguments`, it is this process's own."""
+    if arguments is None:
+        _use_utf_8()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the console's encoding lacks
     args = _parser().parse_args(arguments)
     # The libraries make a million objects on import. Searching them for cycles, then and at exit, takes seconds.
     gc.set_threshold(50_000)

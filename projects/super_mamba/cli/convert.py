@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     vedai.add_argument(
         "--fold", type=int, choices=range(1, 11), metavar="1..10", help="an official fold, not the 7:2:1 split"
     )
-    parser.add_argument_group("m3fd").add_argument("--lists", action="store_true", help="split by meta/*.txt")
+    parser.add_argument_group("m3fd").add_argument("--lists", action="store_true", help="require the lists in meta/")
     dota = parser.add_argument_group("dota")
     dota.add_argument(
         "--version",
@@ -62,6 +62,10 @@ def run(args: argparse.Namespace) -> None:
     print_table(["", *conversion.splits], summary_rows(conversion))
     for line in [*conversion.notes, *(f"Dropped {reason}." for reason in conversion.dropped[:DROPPED_TO_SHOW])]:
         console.print(line)
+    if skipped := conversion.source.unused():
+        for line in skipped.summary():
+            console.print(line)
+        console.print(f"Files skipped: {len(skipped)}, listed in {args.out / 'skipped.txt'}.")
     listed = f", listed in {args.out / 'dropped.txt'}" if conversion.dropped else ""
     console.print(f"Boxes clipped to their image: {conversion.clipped}. Dropped: {len(conversion.dropped)}{listed}.")
     console.print("Wrote " + ", ".join(str(args.out / f"{split}.json") for split in conversion.splits))

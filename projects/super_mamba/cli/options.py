@@ -10,6 +10,21 @@ from typing import Any
 from ..slicing.settings import MERGES, METRICS, Slicing
 
 
+class _StoreOnce(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if vars(namespace).setdefault("given_options", {}).setdefault(self.dest, values) != values:
+            raise argparse.ArgumentError(self, "is given twice, with different values, and takes only one")
+        setattr(namespace, self.dest, values)
+
+
+class Parser(argparse.ArgumentParser):
+    """Refuses an option that is given twice, where argparse would keep only the last value."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.register("action", None, _StoreOnce)
+
+
 def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
     def positive_number(text: str) -> float:
         if not 0 < (value := kind(text)) < math.inf:
@@ -87,7 +102,8 @@ def add_cfg_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_launcher(parser: argparse.ArgumentParser) -> None:
+def add_device_and_launcher(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
     parser.add_argument(
         "--launcher",
         choices=["none", "pytorch", "slurm"],

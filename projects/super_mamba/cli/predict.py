@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import InputError
-from .options import add_inference, add_launcher, add_score_thr, slicing_from
+from .options import add_device_and_launcher, add_inference, add_score_thr, slicing_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--infrared", metavar="SOURCE", help="the partners of colour sources: a folder, by name, or else in order"
     )
     add_inference(parser)
-    add_launcher(parser)
+    add_device_and_launcher(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -30,12 +30,14 @@ def run(args: argparse.Namespace) -> None:
     from ..engine.memory import keep_freed_memory
 
     keep_freed_memory()
-    with processes(args.launcher, patience_hours=24):  # one may have a far longer video than the others
-        detector = Detector(args.model, score_thr=args.score_thr, precision=args.precision or "auto", slicing=slicing)
+    with processes(args.launcher, args.device, patience_hours=24):  # one may have a far longer video than the others
+        detector = Detector(args.model, args.device, args.score_thr, args.precision or "auto", slicing)
         console.print(f"Device: {detector.device}. {detector.network}.")
         outcome = predict_files(detector, args.sources, args.out, not args.no_draw, args.infrared)
     for note in outcome.notes:
         console.print(note)
-    console.print(f"Found {outcome.objects} objects in {outcome.images} images. Wrote {args.out / 'predictions.json'}")
+    if outcome.images:
+        path = args.out / "predictions.json"
+        console.print(f"Found {outcome.objects} objects in {outcome.images} images. Wrote {path}")
     if outcome.failures:
         raise InputError("\n  ".join(["These files could not be done:", *outcome.failures]))

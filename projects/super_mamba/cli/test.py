@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from .evaluate import add_scoring, print_metrics
-from .options import add_config_and_data, add_inference, add_launcher, config_from, slicing_from
+from .options import add_config_and_data, add_device_and_launcher, add_inference, config_from, slicing_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_scoring(parser)
     add_inference(parser)
-    add_launcher(parser)
+    add_device_and_launcher(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,12 +32,13 @@ def run(args: argparse.Namespace) -> None:
         "test_evaluator.type": args.metric and {"coco": "BoxMetric", "dota": "DotaMetric"}[args.metric],
         "test_evaluator.max_detections": args.max_dets,
         "test_cfg.precision": args.precision,
+        "device": args.device,
         "slicing": slicing_from(args),
     }
     config = config_from(args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir, **flags)
     config.test_evaluator.score_thr = args.score_thr
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem, "test")))
-    with processes(args.launcher) as config.launcher:
+    with processes(args.launcher, config.get("device")) as config.launcher:
         print_metrics(test(config, args.checkpoint, args.split, args.show_dir))
     pictures = f", and pictures to {args.show_dir}" if args.show_dir else ""
     files = "metrics.json" if is_classifier(config) else "metrics.json, predictions.json"

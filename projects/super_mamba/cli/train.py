@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .options import add_config_and_data, add_launcher, config_from, positive
+from .options import add_config_and_data, add_device_and_launcher, config_from, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--amp", action="store_true", help="fp16 on a GPU without bf16; bf16 is the default wherever it is fast"
     )
-    add_launcher(parser)
+    add_device_and_launcher(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -29,11 +29,11 @@ def run(args: argparse.Namespace) -> None:
     from ..engine.distributed import processes
     from ..evaluation.scoring import headline
 
-    flags = {"optim_wrapper.precision": args.amp and "mixed", "fine_tune": args.fine_tune}
+    flags = {"optim_wrapper.precision": args.amp and "mixed", "fine_tune": args.fine_tune, "device": args.device}
     config = config_from(
         args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir, resume=args.resume, **flags
     )
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem)))
-    with processes(args.launcher) as config.launcher:
+    with processes(args.launcher, config.get("device")) as config.launcher:
         best = train(config, args.epochs, args.max_time)
     console.print(f"{Path(config.work_dir, 'best.pth')}: {headline(best)} on val")

@@ -7,7 +7,8 @@ import numpy as np
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 
-from .labels import shared_split
+from ..identity import ClassIndex
+from ..labels.coco_file import shared_split
 from .profile import scene_size
 
 FRAME_SIDE = 1024  # a large scene counts as several frames of about this side, in its own pixels
@@ -43,7 +44,7 @@ class LabelledImages(BaseDetDataset):
         super().__init__(*args, **kwargs)
 
     def load_data_list(self) -> list[dict]:
-        labels = {name: label for label, name in enumerate(self.metainfo["classes"])}
+        labels = ClassIndex(self.metainfo["classes"])
         records, objects = [], []
         scenes = shared_split(Path(self.ann_file)).scenes
         for index, scene in enumerate(scenes):
@@ -51,7 +52,7 @@ class LabelledImages(BaseDetDataset):
             instances = [dict(bbox=corners, bbox_label=label, ignore_flag=flag) for corners, label, flag in boxes]
             records.append(dict(img_id=index, img_path=str(scene.path), partner=scene.partner, instances=instances))
             objects.append(np.reshape([(*corners, label) for corners, label, flag in boxes if not flag], (-1, 5)))
-        class_counts = np.bincount(np.concatenate(objects)[:, 4].astype(int), minlength=len(labels))
+        class_counts = np.bincount(np.concatenate(objects)[:, 4].astype(int), minlength=len(labels.classes))
         self.class_weights = class_counts.clip(min=1) ** -0.5  # an object's chance to be a crop's subject
         self.frame_counts, self.holdings = np.empty(len(scenes), int), []
         self.sizes = list(map(scene_size, scenes))

@@ -10,9 +10,9 @@ from mmdet.registry import DATASETS, TRANSFORMS
 from mmengine.registry import FUNCTIONS
 from torchvision.transforms import v2
 
+from ..media.preprocessing import in_fours
+from ..media.stretch import MID_GREY
 from .dataset import LabelledImages
-from .preprocessing import in_fours
-from .stretch import MID_GREY
 
 
 @DATASETS.register_module()

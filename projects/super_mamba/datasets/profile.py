@@ -1,6 +1,6 @@
 """What a model needs to know about a dataset, found by checking all of it before any work starts."""
 
-import hashlib
+import logging
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +9,18 @@ import numpy as np
 
 from ..console import tracked
 from ..errors import InputError
-from .images import MAX_PIXELS, has_transparency, read_header, read_pixels, require_at_most
-from .labels import Scene, Split, shared_split
-from .preprocessing import Preprocessing
+from ..identity import ClassIndex, distinct_classes, folded
+from ..labels.coco_file import shared_split
+from ..labels.scenes import Scene, Split
+from ..media.opening import open_raster, read_header
+from ..media.preprocessing import Preprocessing, has_transparency
+from ..media.rasters import MAX_PIXELS, require_at_most
 
 # Training crops must hold whole objects. Images shrink if more than 5% of the objects are longer than this, in pixels.
 LONGEST_USUAL_SIDE = 128
-FOURTH_BANDS_TO_LOOK_AT = 8
+# But the smallest 5% of the objects, and each class's median, do not shrink below this. It is the finest stride.
+LEAST_LEARNABLE_SIDE = 8
+LAST_BANDS_TO_LOOK_AT = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ def load_split(folder: Path, name: str) -> Split:
 
 def require_known_classes(split: Split, classes: list[str], source: Path | str) -> None:
     """Classes are matched by name, so their order and ids are free, and a split may lack some."""
-    if not set(split.category_ids) <= set(classes):
+    if None in map(ClassIndex(classes).find, split.category_ids):
         raise InputError(
             f"The classes differ: {split.path} has {', '.join(split.category_ids)}, "
             f"and {source} has {', '.join(classes)}."
@@ -62,7 +67,7 @@ def _checked_bands(scene: Scene, label_file: Path) -> int:
     return headers[scene.path].bands
 
 
-def check_images(split: Split) -> int:
+def check_images(split: Split, model_bands: int | None = None) -> int:
     """Read every image's header, and give the number of bands that the split has."""
     by_bands = defaultdict(list)
     try:
@@ -72,10 +77,11 @@ def check_images(split: Split) -> int:
         raise InputError(f"{split.path}: {error}") from error
     if split.scenes[0].partner:
         return 4
-    if four := by_bands.get(4):
-        sample = four[:: -(-len(four) // FOURTH_BANDS_TO_LOOK_AT)]
-        if all(has_transparency(read_pixels(path)) for path in sample):
-            by_bands[3] += by_bands.pop(4)
+    with_alpha = {2, 4} | ({model_bands + 1} if model_bands and model_bands > 3 else set())
+    for bands in sorted(by_bands.keys() & with_alpha - {model_bands}):
+        sample = by_bands[bands][:: -(-len(by_bands[bands]) // LAST_BANDS_TO_LOOK_AT)]
+        if all(has_transparency(open_raster(path)) for path in sample):
+            by_bands[bands - 1] += by_bands.pop(bands)
     if len(by_bands) > 1 and set(by_bands) != {1, 3}:
         kinds = " and ".join(f"{paths[0]} has {bands}" for bands, paths in by_bands.items())
         raise InputError(f"The images of {split.path} differ in their bands: {kinds}.")
@@ -96,28 +102,28 @@ def object_sides(split: Split) -> np.ndarray:
     return (corners[:, 2:] - corners[:, :2]).max(1)
 
 
+def choose_scale(split: Split) -> float:
+    """Shrink images so that large objects fit the training crops, as far as that leaves the small ones learnable."""
+    sides = object_sides(split)
+    names = np.array([folded(str(box.name)) for scene in split.scenes for box in scene.boxes if not box.ignored])
+    for_large = LONGEST_USUAL_SIDE / max(np.percentile(sides, 95), LONGEST_USUAL_SIDE)
+    small_side = min(np.percentile(sides, 5), *(np.median(sides[names == name]) for name in np.unique(names)))
+    for_small = LEAST_LEARNABLE_SIDE / max(small_side, LEAST_LEARNABLE_SIDE)
+    if for_small > for_large:
+        logging.getLogger("super_mamba").warning(
+            f"Objects run from {small_side:.0f} to over {LONGEST_USUAL_SIDE / for_large:.0f} px. The scale of "
+            f"{for_small:.3g} keeps the small ones learnable; the largest may need larger crops."
+        )
+    return round(float(max(for_large, for_small)), 3)
+
+
 def profile_split(split: Split, longest_side: int | None = None, greyscale: bool = False) -> DataProfile:
-    usual_side = max(float(np.percentile(object_sides(split), 95)), LONGEST_USUAL_SIDE)
-    scale = 1.0 if longest_side else round(LONGEST_USUAL_SIDE / usual_side, 3)
+    object_sides(split)
+    scale = 1.0 if longest_side else choose_scale(split)
     bands = check_images(split)
     if greyscale and bands not in (1, 3):
         raise InputError(f"greyscale=True is for colour images, and those of {split.path} have {bands} bands.")
     trained_side = max(max(scene_size(scene)) for scene in split.scenes) if longest_side else None
     preprocessing = Preprocessing(1 if greyscale else bands, scale, longest_side, trained_side=trained_side)
-    return DataProfile(list(split.category_ids), list(split.category_ids.values()), preprocessing)
-
-
-def shared_images(first: Split, second: Split) -> list[Path]:
-    """The images of `second` that are, byte for byte, also in `first`. Only files of equal size are read."""
-
-    def digest(path: Path) -> bytes:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha1").digest()
-
-    sizes = [
-        {scene.path: scene.path.stat().st_size for scene in split.scenes if scene.path.is_file()}
-        for split in (first, second)
-    ]
-    common = set(sizes[0].values()) & set(sizes[1].values())
-    known = {digest(path) for path, size in sizes[0].items() if size in common}
-    return [path for path, size in sizes[1].items() if size in common and digest(path) in known]
+    classes = distinct_classes(split.category_ids)
+    return DataProfile(classes, [split.category_ids[name] for name in classes], preprocessing)

@@ -5,7 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from .labels import Box, Scene, write_split
+from ..labels.coco_file import write_split
+from ..labels.scenes import Box, Scene
 
 CLASSES = ["person", "car"]
 WIDTH, HEIGHT = 384, 320

@@ -9,8 +9,8 @@ from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 from torch.utils.data import get_worker_info
 
-from .preprocessing import Preprocessing, in_fours, resize, scaled_size
-from .stretch import MID_GREY
+from ..media.preprocessing import Preprocessing, in_fours, resize, scaled_size
+from ..media.stretch import MID_GREY
 
 Range = tuple[float, float]
 LEAST_SIDE = 2  # an object that a whole image's shrinking leaves shorter than this, in pixels, cannot be learned

@@ -10,10 +10,10 @@ import torch
 from mmengine import Config
 from torch import nn
 
-from ..datasets.preprocessing import Preprocessing
 from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..files import replacing
+from ..media.preprocessing import Preprocessing
 from ..models.detectors.pgi import without_training_parts
 
 FORMAT, FORMAT_VERSION = "super-mamba", 1
@@ -37,9 +37,18 @@ def stored_profile(checkpoint: dict) -> DataProfile:
     return DataProfile(checkpoint["classes"], checkpoint["category_ids"], Preprocessing(**checkpoint["preprocessing"]))
 
 
+def _on_cpu(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _on_cpu(value) for key, value in content.items()}
+    if type(content) in (list, tuple):
+        return type(content)(map(_on_cpu, content))
+    return content.cpu() if isinstance(content, torch.Tensor) else content
+
+
 def write_checkpoint(checkpoint: dict, path: Path) -> None:
+    """Tensors are stored as the CPU's, so that a plain `torch.load` opens the file on any machine."""
     content = io.BytesIO()  # writing to a full disk, PyTorch would hide the cause behind an error of its own
-    torch.save(checkpoint, content)
+    torch.save(_on_cpu(checkpoint), content)
     with replacing(path) as file:
         file.write(content.getbuffer())
 
@@ -55,6 +64,7 @@ def _is_well_formed(checkpoint: dict) -> bool:
             isinstance(checkpoint["config"]["model"], dict)
             and all(isinstance(x, torch.Tensor) for x in checkpoint["state_dict"].values())
             and all(isinstance(name, str) for name in profile.classes)
+            and all(isinstance(mark, str) for mark in checkpoint.get("training_images", []))
             and len(profile.classes) == len(profile.category_ids)
             and profile.preprocessing.bands * profile.preprocessing.scale > 0
         )

@@ -8,11 +8,13 @@ from typing import Any
 
 from mmengine import Config
 
-from ..datasets.labels import Split
 from ..datasets.profile import DataProfile, profile_split
 from ..errors import InputError
+from ..labels.scenes import Split
 
-SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has a copy of the configs. In a clone they lie at the top, and on Windows the link to them may be no link.
+SHIPPED_CONFIGS = _PACKAGE / ".mim/configs" if (_PACKAGE / ".mim/configs").is_dir() else _PACKAGE.parents[1] / "configs"
 
 
 def shipped_configs() -> dict[str, Path]:

@@ -1,21 +1,18 @@
 """Joining the processes that torchrun or Slurm has started. MMEngine's own way needs GPUs."""
 
-import json
 import os
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from heapq import merge
-from pathlib import Path
 
 import torch
-from mmengine.dist import barrier, get_dist_info, is_distributed
+from mmengine.dist import is_distributed
 from torch import distributed
 
 from ..console import console
+from ..devices import choose_device
 from ..errors import InputError
-from ..files import replacing, writing_json_list
 
 _FROM_SLURM = dict(RANK="SLURM_PROCID", WORLD_SIZE="SLURM_NTASKS", LOCAL_RANK="SLURM_LOCALID")
 
@@ -37,31 +34,36 @@ def _read_slurm() -> None:
     os.environ.setdefault("MASTER_PORT", str(20000 + int(os.environ.get("SLURM_JOB_ID", 9500)) % 10000))
 
 
-def _join(launcher: str, wait: timedelta) -> None:
+def _join(launcher: str, wait: timedelta, device: torch.device) -> None:
     if launcher == "slurm":
         _read_slurm()
     _require(launcher, "torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
-    if gpus := torch.cuda.is_available() and torch.cuda.device_count():
+    if device.index is not None and int(os.environ["WORLD_SIZE"]) > 1:
+        raise InputError(f"Each process takes a GPU of its own, not {device}. Choose them with CUDA_VISIBLE_DEVICES.")
+    if gpus := device.type == "cuda" and torch.cuda.device_count():
         own = 0 if launcher == "slurm" and gpus == 1 else int(os.environ["LOCAL_RANK"])  # Slurm may bind one to a task
         if own >= gpus:
             raise InputError(f"This machine has {gpus} GPUs, and more processes. Start one for each GPU.")
-        torch.cuda.set_device(own)
+        torch.cuda.set_device(own if device.index is None else device.index)
     distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=wait)
 
 
 @contextmanager
-def processes(launcher: str, patience_hours: float = 0.5) -> Iterator[str]:
+def processes(launcher: str, device_name: str | None = None, patience_hours: float = 0.5) -> Iterator[str]:
     """Gives the launcher in force: under torchrun it is "pytorch" unasked. Only the first process prints.
 
     A process waits `patience_hours` for one that is late or busy. One that dies is noticed at once.
     """
+    device = choose_device(device_name)
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)  # kernels are launched on the current one
     if launcher == "none" and not distributed.is_torchelastic_launched():
         yield launcher
         return
     launcher = "slurm" if launcher == "slurm" else "pytorch"
     joined_before = is_distributed()  # by a program that calls the commands
     if not joined_before:
-        _join(launcher, timedelta(hours=patience_hours))
+        _join(launcher, timedelta(hours=patience_hours), device)
     console.quiet = distributed.get_rank() > 0
     try:
         yield launcher
@@ -81,30 +83,3 @@ def highest(*values: float) -> list[float]:
     shared = torch.tensor(values, dtype=torch.float64)
     distributed.all_reduce(shared, distributed.ReduceOp.MAX)
     return shared.tolist()
-
-
-@contextmanager
-def writing_shared_list(path: Path) -> Iterator[Callable[[int, list], None]]:
-    """Gives `add(place, items)`. The JSON list has all processes' items by place, which must rise in each process."""
-    rank, count = get_dist_info()
-    if count == 1:
-        with writing_json_list(path) as add:
-            yield lambda _, items: add(items)
-        return
-    parts = [path.with_name(f".part{each}.{path.name}") for each in range(count)]
-
-    def entries(part: Path) -> Iterator[list]:
-        with part.open("rb") as file:
-            yield from map(json.loads, file)
-
-    try:
-        with replacing(parts[rank]) as file:
-            yield lambda place, items: file.writelines([json.dumps([place, items]).encode(), b"\n"])
-        barrier()
-        if rank == 0:
-            with writing_json_list(path) as add:
-                for _, items in merge(*map(entries, parts), key=lambda entry: entry[0]):
-                    add(items)
-        barrier()
-    finally:
-        parts[rank].unlink(missing_ok=True)

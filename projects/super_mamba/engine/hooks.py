@@ -1,7 +1,6 @@
 """What happens around the loops: the learning rate, progress, checkpoints and pictures."""
 
 import math
-import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,8 @@ from mmengine.hooks import Hook
 
 from ..console import console, progress
 from ..evaluation.scoring import headline
+from ..files import relative_path
+from ..outputs import OutputFolder
 from ..visualization.plots import plot_report, plot_runs
 
 
@@ -98,8 +99,11 @@ class BestAndLastHook(Hook):
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
         key = next(key for key in ("mAP", "mAP50", "f1") if key in metrics)  # COCO's, DOTA's or a classifier's
-        if metrics[key] >= runner.best_metrics.get(key, -math.inf):
+        best = runner.best_metrics.get(key, -math.inf)
+        must_be_beaten = runner.best_is_start and best > 0
+        if metrics[key] > best or (metrics[key] == best and not must_be_beaten):
             runner.best_metrics = metrics
+            runner.best_is_start = False
             runner.save("best.pth", resumable=False)
 
 
@@ -111,7 +115,7 @@ class CurvesHook(Hook):
 
     @master_only
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
-        folder = Path(runner.work_dir) / "curves"
-        plot_runs([Path(os.path.relpath(runner.work_dir))], folder / "training.png")
+        out = OutputFolder(Path(runner.work_dir))
+        plot_runs([relative_path(runner.work_dir)], out.path / "curves/training.png", out=out)
         if runner.best_metrics is metrics:
-            plot_report(runner.val_evaluator.metrics[0].report, folder)
+            plot_report(runner.val_evaluator.metrics[0].report, out)

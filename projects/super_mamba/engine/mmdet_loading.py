@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.runner.checkpoint import CheckpointLoader, load_from_local
 
 from .checkpoint import FORMAT, read_checkpoint, shipped_weights
@@ -18,7 +19,8 @@ def load_with_stored_model(filename: str, map_location: Any = None) -> Any:
     """Any other project's file passes through unchanged."""
     path = Path(filename).expanduser()
     path = path if path.is_file() else shipped_weights().get(filename, path)
-    found = load_from_local(str(path), map_location)
+    # Release 0.3.0 and earlier stored a GPU's tensors as such.
+    found = load_from_local(str(path), map_location or (None if torch.cuda.is_available() else "cpu"))
     if not isinstance(found, dict) or found.get("format") != FORMAT:
         return found
     checkpoint = read_checkpoint(path)

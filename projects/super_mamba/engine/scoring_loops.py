@@ -11,8 +11,8 @@ from mmengine.dist import broadcast
 from mmengine.runner import ValLoop
 from mmengine.structures import InstanceData
 
-from ..datasets.preprocessing import View
 from ..inference.network import TorchNetwork
+from ..media.preprocessing import View
 from ..slicing.detection import detect
 from ..slicing.settings import Slicing
 from ..threads import ahead

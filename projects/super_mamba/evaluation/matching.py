@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 from numpy import ndarray
 
+from ..jit import cached_njit
 from .tables import Detections, Truth
 
 HIT, FALSE_ALARM, IGNORED = 1, 0, -1
@@ -30,7 +31,7 @@ def _overlap(box: ndarray, d: int, others: ndarray, g: int, is_region: bool, mar
     return width * height / (area if is_region else area + other - width * height)
 
 
-@njit(cache=True)
+@cached_njit()
 def _coco(
     boxes: ndarray, spans: ndarray, visits: ndarray, others: ndarray, regions: ndarray, areas: ndarray, sizes: ndarray,
     thresholds: ndarray,
@@ -65,7 +66,7 @@ def _coco(
     return outcomes, partners
 
 
-@njit(cache=True)
+@cached_njit()
 def _dota(
     boxes: ndarray, spans: ndarray, visits: ndarray, others: ndarray, regions: ndarray, difficult: ndarray
 ) -> ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
-from ..datasets.labels import shared_split
+from ..labels.coco_file import shared_split
 from .scoring import Report, score
 from .tables import Detections
 
@@ -49,7 +49,8 @@ class BoxMetric(GatheredMetric):
         self.results += [detection_rows(sample["pred_instances"], sample["img_id"]) for sample in data_samples]
 
     def compute_metrics(self, results: list[np.ndarray]) -> dict[str, Any]:
-        self.detections, classes = Detections.of(np.concatenate(results)), self.dataset_meta["classes"]
+        self.detections = Detections.of(np.concatenate(results)).rounded()
+        classes = self.dataset_meta["classes"]
         self.report = score(self.split, classes, self.detections, self.protocol, self.score_thr, self.max_detections)
         return self.report.metrics
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..datasets.labels import Split
+from ..labels.scenes import Split
 from .matching import FALSE_ALARM, HIT, IGNORED, group_keys, match_at_half, match_coco, match_dota
 from .tables import Detections, Truth
 

@@ -17,7 +17,9 @@ class DenseDetector(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """uint8 [batch, height, width, bands] to float32 corners [batch, points, 4] and scores [..., classes]."""
         preprocessor, head = self.model.data_preprocessor, self.model.bbox_head
-        x, multiple = (images.permute(0, 3, 1, 2) - preprocessor.mean) / preprocessor.std, preprocessor.pad_size_divisor
+        x = images.float().permute(0, 3, 1, 2)  # TensorRT takes uint8 only into a cast
+        x = (x - preprocessor.mean) / preprocessor.std
+        multiple = preprocessor.pad_size_divisor
         below, right = ((side + multiple - 1) // multiple * multiple - side for side in x.shape[2:])
         outputs = head(self.model.extract_feat(F.pad(x, (0, right, 0, below))))
         with torch.autocast(x.device.type, enabled=False):

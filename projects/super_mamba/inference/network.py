@@ -11,6 +11,8 @@ from mmyolo.models.dense_heads import YOLOv5Head
 from ..errors import InputError
 from ..models import SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
 from ..ops import scan_backend
+from ..ops.backends import is_forked
+from ..ops.numba_launch import targets_bfloat16
 from ..ops.precision import PRECISIONS, has_fast_bfloat16
 from .boxes import Candidates, Selection
 from .cpu.instructions import Unsupported
@@ -39,6 +41,7 @@ class TorchNetwork:
         self._run: Any = self._run_dense if isinstance(head, YOLOv5Head) else self._run_any_head
         self._fused = None
         on_kernels = scan_backend(self.device.type) == "numba" and self.precision == "bf16" and fast
+        on_kernels = on_kernels and targets_bfloat16()
         if on_kernels and type(head) is SmallObjectHead and type(head.head_module) in _FUSED_HEADS:
             self._fused = FusedNetwork(self.model, Selection.of(head.test_cfg))
 
@@ -51,7 +54,7 @@ class TorchNetwork:
 
     def __call__(self, images: np.ndarray) -> list[np.ndarray]:
         """uint8 [batch, height, width, bands] to each image's float32 rows of corners, score and label, best first."""
-        if self._fused:
+        if self._fused and not is_forked():
             with suppress(Unsupported):
                 return self._fused(images)
             self._fused = None  # the model has a layer of the user's own

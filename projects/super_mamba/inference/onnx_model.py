@@ -8,6 +8,7 @@ from types import ModuleType
 import numpy as np
 import torch
 
+from ..devices import choose_device
 from ..errors import InputError
 from .boxes import Candidates, Selection
 
@@ -30,9 +31,10 @@ class OnnxNetwork:
         runtime = extra("onnxruntime")
         options = runtime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+        device = None if device is None else str(choose_device(device))
         on_gpu = "CUDAExecutionProvider" in runtime.get_available_providers() and device != "cpu"
-        if device not in (None, "cpu") and not on_gpu:
-            raise InputError(f"{source} cannot run on {device}: this ONNX Runtime has no CUDA provider.")
+        if device not in (None, "cpu") and not (on_gpu and str(device).startswith("cuda")):
+            raise InputError(f"{source} cannot run on {device}: this ONNX Runtime has no provider for it.")
         gpu = [("CUDAExecutionProvider", dict(device_id=torch.device(device or "cuda").index or 0))] * on_gpu
         try:
             self._session = runtime.InferenceSession(content, options, [*gpu, "CPUExecutionProvider"])

@@ -24,6 +24,16 @@ _MODULES = {
 }
 _DEVICES = {"numba": "cpu", "triton": "cuda", "mamba_ssm": "cuda"}
 _OLDEST_TRITON = (3, 6)
+_FIRST_PROCESS = os.getpid()
+
+# OpenMP's threads do not survive a fork. In the child, PyTorch would wait for them, and Numba would end the process.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
+
+def is_forked() -> bool:
+    """Whether this is a forked worker, in which the parallel CPU kernels cannot run."""
+    return os.getpid() != _FIRST_PROCESS
 
 
 @cache
@@ -69,7 +79,13 @@ def _resolve(name: str, device_type: str) -> str:
 @torch.compiler.assume_constant_result
 def scan_backend(device_type: str) -> str:
     """The backend that scans on "cpu", "cuda", "mps"... One that is asked for and cannot run is an error."""
-    return _resolve(os.environ.get(VARIABLE, "").strip().lower() or "auto", device_type)
+    name = os.environ.get(VARIABLE, "").strip().lower() or "auto"
+    backend = _resolve(name, device_type)
+    if backend == "numba" and is_forked():
+        if name != "auto":
+            raise InputError(f'{VARIABLE}=numba cannot run in a forked process. Start it with the method "spawn".')
+        return "torch"
+    return backend
 
 
 def has_cpu_kernels(x: torch.Tensor) -> bool:

@@ -12,7 +12,10 @@ import numba
 import numpy as np
 import torch
 from numba.core import event
+from numba.core.codegen import get_host_cpu_features
 from torch import Tensor
+
+from ..jit import cached_njit
 
 # Numba may share PyTorch's OpenMP pool, and resets its size on starting.
 _threads = torch.get_num_threads()
@@ -36,6 +39,12 @@ def seconds_spent_compiling() -> float:
     return _compile_clock.duration if _compile_clock.done else 0.0
 
 
+def targets_bfloat16() -> bool:
+    """Whether Numba compiles for AVX-512 BF16. It may be told to compile for an older CPU than this one."""
+    features = numba.config.CPU_FEATURES
+    return "+avx512bf16" in (get_host_cpu_features() if features is None else features).split(",")
+
+
 def thread_count() -> int:
     return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
 
@@ -57,9 +66,7 @@ def kernel(signature: str | None = None) -> Callable[[Callable], Callable]:
 
     def decorate(function: Callable) -> Callable:
         function.__qualname__ += _sources_stamp(Path(inspect.getfile(function)).parent)
-        compiled = cache(
-            lambda: numba.njit(signature, parallel=True, nogil=True, cache=True, error_model="numpy")(function)
-        )
+        compiled = cache(lambda: cached_njit(signature, parallel=True, nogil=True, error_model="numpy")(function))
 
         def launch(*args: Any) -> None:
             numba.set_num_threads(thread_count())

@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from ..datasets.images import require_at_most
-from ..datasets.preprocessing import View, scaled_size
+from ..media.preprocessing import View, scaled_size
+from ..media.rasters import require_at_most
 from ..threads import ahead
 from .grid import tile_grid
 from .settings import Slicing

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..datasets.rasters import window_starts
+from ..media.rasters import window_starts
 
 
 def tile_grid(width: int, height: int, size: int, overlap: float) -> np.ndarray:

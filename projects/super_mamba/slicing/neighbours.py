@@ -4,8 +4,10 @@ import numpy as np
 from numba import njit
 from numpy import ndarray
 
+from ..jit import cached_njit
 
-@njit(cache=True, nogil=True)
+
+@cached_njit(nogil=True)
 def _sweep(corners: ndarray, boxes: ndarray, lanes: ndarray, begins_here: ndarray) -> ndarray:
     """Entries are in order of lane, then of left side. `boxes` is each entry's index."""
     pairs, count = np.empty((len(boxes), 2), np.int32), 0

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from numpy import ndarray
 
+from ..jit import cached_njit
 from .neighbours import box_at, overlap, overlapping_pairs
 
 OUTWARD = np.array([-1, -1, 1, 1])  # the direction in which each side of a box grows
@@ -20,7 +21,7 @@ def _inside(box: tuple, window: tuple) -> tuple:
     return max(box[0], window[0]), max(box[1], window[1]), min(box[2], window[2]), min(box[3], window[3])
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _agreements(
     boxes: ndarray, tiles: ndarray, windows: ndarray, whole: ndarray, pairs: ndarray, threshold: float
 ) -> ndarray:
@@ -43,7 +44,7 @@ def _agreements(
     return agreements
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _link(boxes: ndarray, tiles: ndarray, whole: ndarray, pairs: ndarray, threshold: float) -> ndarray:
     """Each box's object, as the index of one of its boxes. `pairs` are best first."""
     objects, sizes = np.arange(len(boxes)), np.ones(len(boxes), np.int64)

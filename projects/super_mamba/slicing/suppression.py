@@ -1,13 +1,13 @@
 """SAHI's three merges, which look at the boxes alone: NMS, greedy NMM and NMM."""
 
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
+from ..jit import cached_njit
 from .neighbours import box_at, overlap, overlapping_pairs
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _matches(rows: ndarray, pairs: ndarray, of_smaller: bool, threshold: float) -> ndarray:
     matched = np.empty(len(pairs), np.bool_)
     for index in range(len(pairs)):
@@ -16,7 +16,7 @@ def _matches(rows: ndarray, pairs: ndarray, of_smaller: bool, threshold: float) 
     return matched
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _claim(rows: ndarray, pairs: ndarray, grows: bool, chains: bool, of_smaller: bool, threshold: float) -> ndarray:
     """Which rows are kept. `pairs` are in the order of their first, better box. Keepers grow in place."""
     keepers = np.arange(len(rows))

@@ -5,20 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.font_manager import findfont
 from PIL import Image, ImageDraw, ImageFont
 
-from ..datasets.labels import Scene
-from ..datasets.preprocessing import View
-from ..datasets.videos import VIDEO_SUFFIXES
-from ..errors import InputError
 from ..evaluation.matching import FALSE_ALARM, HIT, IGNORED, match_at_half
 from ..evaluation.tables import Detections, Truth
-from ..files import partial_path, relative_names
+from ..labels.scenes import Scene
+from ..media.preprocessing import View
+from .fonts import default_font, font_for, legible
 
 GREY, MISSED = (170, 170, 170), (255, 220, 0)
 _OUTCOMES = {HIT: ("found", (40, 230, 130)), FALSE_ALARM: ("false", (255, 70, 70)), IGNORED: ("ignored", GREY)}
@@ -30,8 +26,8 @@ def class_colour(label: int) -> tuple[int, ...]:
 
 
 @lru_cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(str(findfont("DejaVu Sans")), size)
+def _font(size: int, text: str = "") -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_for(text) or default_font(), size)
 
 
 class Mark(NamedTuple):
@@ -44,12 +40,16 @@ class Mark(NamedTuple):
 def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarray, thickness: int) -> None:
     """The count of each kind, in the corner where it hides least."""
     counts = sorted(Counter((mark.kind, mark.colour) for mark in marks).items())
-    lines, font = [(f"{kind}: {count}", colour) for (kind, colour), count in counts], _font(12 * thickness)
-    width = round(max((font.getlength(text) for text, _ in lines), default=0)) + 8 * thickness
+    names = [legible(kind) for (kind, _), _ in counts]
+    lines = [
+        (f"{name}: {count}", colour, _font(12 * thickness, name))
+        for name, ((_, colour), count) in zip(names, counts, strict=True)
+    ]
+    width = round(max((font.getlength(text) for text, _, font in lines), default=0)) + 8 * thickness
     height = (15 * len(lines) + 6) * thickness
     corners = product((0, max(covered.shape[0] - height, 0)), (0, max(covered.shape[1] - width, 0)))
     top, left = min(corners, key=lambda at: covered[at[0] : at[0] + height, at[1] : at[1] + width].sum())
-    for row, (text, colour) in enumerate(lines):
+    for row, (text, colour, font) in enumerate(lines):
         place = left + 4 * thickness, top + (3 + 15 * row) * thickness
         pen.text(place, text, colour, font, stroke_width=2, stroke_fill="black")
 
@@ -106,24 +106,3 @@ def mistake_marks(found: Detections, scene: Scene, classes: Sequence[str]) -> li
         word, colour = _OUTCOMES[outcome]
         marks.append(mark._replace(kind=f"{word} {mark.kind}", colour=colour))
     return marks
-
-
-def picture_paths(sources: Sequence[Path], folder: Path, partners: Sequence[Path] = ()) -> list[Path]:
-    """A JPEG or MP4 path under `folder` for each source. Sources of one name stay apart, and none is overwritten."""
-    names = relative_names(sources)
-    paths, taken = [], set(names)
-    for name in names:
-        suffixes = [".mp4"] if name.suffix.lower() in VIDEO_SUFFIXES else [".jpg", ".jpeg"]
-        if name.suffix.lower() not in suffixes:
-            while name in taken:  # x.png gives x.png.jpg, unless that is another source's name
-                name = name.with_name(name.name + suffixes[0])
-            taken.add(name)
-        paths.append(folder / name)
-    if clash := {path.resolve() for path in paths} & {source.resolve() for source in (*sources, *partners)}:
-        raise InputError(f"A drawn picture would overwrite {min(clash)}. Choose another output folder.")
-    return paths
-
-
-def save_picture(picture: Image.Image, path: Path) -> None:
-    with partial_path(path) as partial:
-        picture.save(partial, quality=92, subsampling=0)  # full colour resolution keeps thin frames sharp

@@ -9,28 +9,35 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
 
 from ..errors import InputError
 from ..evaluation.scoring import RECALLS, SCORES, Report, class_mean
-from ..files import replacing
+from ..outputs import OutputFolder
+from .fonts import font_for, legible
 
 MOST_NAMED_CLASSES = 20
 
 
 @contextmanager
-def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+def figure(path: Path, width: float, height: float, out: OutputFolder | None = None) -> Iterator[Figure]:
+    """Give a figure that is saved to `path` at the end. That lies under `out`, or by default directly in its folder."""
     with rc_context({"text.parse_math": False}):  # a "$" in a class's name is a dollar sign
         yield (drawing := Figure((width, height), dpi=120, layout="constrained"))
-        with replacing(path) as file:
-            drawing.savefig(file, format=path.suffix[1:] or "png")
+        for text in drawing.findobj(Text):
+            if not text.get_text().isascii():
+                text.set_fontproperties(FontProperties(fname=font_for(text.get_text()), size=text.get_fontsize()))
+        with (out or OutputFolder(path.parent)).writing(path) as scratch:
+            drawing.savefig(scratch)
 
 
 def _plot_curves(
-    path: Path, x: np.ndarray, curves: np.ndarray, names: Sequence[str], overall: str, **labels: str
+    out: OutputFolder, name: str, x: np.ndarray, curves: np.ndarray, names: Sequence[str], overall: str, **labels: str
 ) -> None:
     shown = np.flatnonzero(~np.isnan(curves).all(1))
     colours = colormaps["tab10" if len(names) <= 10 else "tab20"]
-    with figure(path, 7.5, 4.5) as drawing:
+    with figure(out.path / "curves" / f"{name}.png", 7.5, 4.5, out) as drawing:
         axes = drawing.add_subplot(xlim=(0, 1), ylim=(0, 1.01), **labels)
         lines = [axes.plot(x, curves[k], linewidth=1, color=colours(k % colours.N))[0] for k in shown]
         mean = axes.plot(x, np.where(np.isnan(curves).all(0), np.nan, class_mean(curves)), "black", linewidth=2.5)
@@ -41,9 +48,9 @@ def _plot_curves(
         axes.grid(alpha=0.3)
 
 
-def _plot_confusion(counts: np.ndarray, names: Sequence[str], title: str, path: Path) -> None:
+def _plot_confusion(counts: np.ndarray, names: Sequence[str], title: str, out: OutputFolder) -> None:
     shares, side = counts / counts.sum(1, keepdims=True).clip(min=1), min(4 + 0.35 * len(names), 16)
-    with figure(path, side, side) as drawing:
+    with figure(out.path / "curves/confusion.png", side, side, out) as drawing:
         axes = drawing.add_subplot(xlabel="Predicted", ylabel="True", title=title)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         if len(names) <= 5 * MOST_NAMED_CLASSES:
@@ -54,40 +61,41 @@ def _plot_confusion(counts: np.ndarray, names: Sequence[str], title: str, path: 
                 axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=8)
 
 
-def plot_report(report: Report, folder: Path) -> None:
-    """confusion.png, and for a detector pr.png, precision.png, recall.png and f1.png"""
+def plot_report(report: Report, out: OutputFolder) -> None:
+    """Draw curves/confusion.png, and for a detector pr.png, precision.png, recall.png and f1.png beside it."""
     metrics = report.metrics
+    classes = list(map(legible, report.classes))
     if not report.curves:
-        _plot_confusion(report.confusion, report.classes, "Shaded by row", folder / "confusion.png")
+        _plot_confusion(report.confusion, classes, "Shaded by row", out)
         return
-    names = [f"{name} {metrics[f'AP50/{name}'] or 0:.3f}" for name in report.classes]
+    names = [f"{legible(name)} {metrics[f'AP50/{name}'] or 0:.3f}" for name in report.classes]
     overall = f"mAP50 {metrics['mAP50']:.3f}"
-    _plot_curves(folder / "pr.png", RECALLS, report.curves["pr"], names, overall, xlabel="Recall", ylabel="Precision")
+    _plot_curves(out, "pr", RECALLS, report.curves["pr"], names, overall, xlabel="Recall", ylabel="Precision")
     for name in ("precision", "recall", "f1"):
         overall = f"mean {metrics[f'best_{name}']:.3f} at {metrics['best_score_thr']:g}"
         labels = dict(xlabel="Score threshold", ylabel=name.capitalize())
-        _plot_curves(folder / f"{name}.png", SCORES, report.curves[name], report.classes, overall, **labels)
+        _plot_curves(out, name, SCORES, report.curves[name], classes, overall, **labels)
     title = f"Scores from {metrics['score_thr']:g}; shaded by row"
-    _plot_confusion(report.confusion, [*report.classes, "background"], title, folder / "confusion.png")
+    _plot_confusion(report.confusion, [*classes, "background"], title, out)
 
 
 def _history(work_dir: Path) -> list[dict[str, Any]]:
     """A run's logged values. Steps that were lost in a crash and run again count once."""
     history: list[dict[str, Any]] = []
     for file in sorted(work_dir.glob("*/vis_data/scalars.json")):
-        if records := [json.loads(line) for line in file.read_text().splitlines() if line.endswith("}")]:
+        if records := [json.loads(line) for line in file.read_text("utf-8").splitlines() if line.endswith("}")]:
             history = [record for record in history if record["step"] < records[0]["step"]] + records
     if not history:
         raise InputError(f"{work_dir} holds no training log.")
     return history
 
 
-def plot_runs(work_dirs: Sequence[Path], path: Path, against: str = "step") -> None:
+def plot_runs(work_dirs: Sequence[Path], path: Path, against: str = "step", out: OutputFolder | None = None) -> None:
     """Loss and scores against "step" or "minutes", with a line for each run."""
     histories = [_history(work_dir) for work_dir in work_dirs]
     classifier = any("accuracy" in record for record in histories[0])
     titles = dict(accuracy="Accuracy", f1="F1") if classifier else dict(mAP50="mAP50", mAP="mAP50-95")
-    with figure(path, 12, 4) as drawing:
+    with figure(path, 12, 4, out) as drawing:
         for axes, (key, title) in zip(drawing.subplots(1, 3), dict(loss="Loss", **titles).items(), strict=True):
             for history in histories:
                 points = np.array([(record[against], record[key]) for record in history if key in record]).reshape(
@@ -96,7 +104,8 @@ def plot_runs(work_dirs: Sequence[Path], path: Path, against: str = "step") -> N
                 axes.plot(*points.T, marker="" if key == "loss" and len(points) > 1 else "o")
             axes.set(xlabel=against.capitalize(), title=title, xlim=(0, None), ylim=(0, None if key == "loss" else 1))
             axes.grid(alpha=0.3)
-        drawing.legend(axes.lines, map(str, work_dirs), loc="outside lower center", ncols=min(len(work_dirs), 4))
+        names = [legible(str(work_dir)) for work_dir in work_dirs]
+        drawing.legend(axes.lines, names, loc="outside lower center", ncols=min(len(work_dirs), 4))
 
 
 def plot_heat_maps(image: np.ndarray, maps: dict[str, np.ndarray], extent: tuple[float, float], path: Path) -> None:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from numpy import ndarray
 from scipy.special import expit, logit, softmax
 
+from ...jit import cached_njit
 from ...ops.numba_launch import as_array, thread_count
 from ..boxes import Candidates, Selection
 from . import kernels
@@ -27,7 +27,7 @@ class _Level(NamedTuple):
     stride: int
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _feed(image: ndarray, levels: ndarray, padded: ndarray) -> None:
     """Rows of bytes become their bfloat16 `levels` [bands or 1, 256], with zeros to the right and below."""
     padded[len(image) :] = 0

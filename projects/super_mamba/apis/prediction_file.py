@@ -1,0 +1,92 @@
+"""predictions.json, written so that a run that stops or fails loses neither its own boxes nor an earlier run's."""
+
+import filecmp
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from heapq import merge
+from io import FileIO
+from pathlib import Path
+
+from ..files import naming_when_full
+from ..outputs import OutputFolder, first_unused, numbered
+
+NAME = "predictions.json"
+
+
+class PartialPredictions:
+    """One process's entries so far, in predictions.partial.json. It is valid JSON throughout, with a line a frame."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path: Path | None = None  # until there is something to keep
+        self._folder = folder
+        self._file: FileIO | None = None
+        self._end = 0  # where the closing bracket stands
+
+    def _create(self) -> FileIO:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        paths = numbered(self._folder / NAME, "partial")
+        while True:
+            with suppress(FileExistsError):  # an earlier run's, or another process's
+                file = FileIO(path := next(paths), "x")
+                self.path = path
+                return file
+
+    def add(self, records: list[dict]) -> None:
+        if not records:
+            return
+        self._file = self._file or self._create()
+        text = (b"," if self._end else b"[") + json.dumps(records)[1:-1].encode() + b"\n]"
+        self._file.seek(self._end)
+        with naming_when_full(str(self.path)):
+            written = 0
+            while written < len(text):
+                written += self._file.write(text[written:])
+        self._end += len(text) - 1
+
+    def close(self) -> None:
+        """End the list after the last whole frame."""
+        if self._file and self.path:
+            with self._file:
+                self._file.truncate(self._end)
+                self._file.seek(self._end)
+                if self._end:
+                    self._file.write(b"]")
+                    os.fsync(self._file.fileno())
+            if not self._end:
+                self.path.unlink()
+                self.path = None
+
+
+def _frames(part: Path) -> Iterator[bytes]:
+    with part.open("rb") as file:
+        yield from (line[1:] for line in file if line != b"]")
+
+
+def publish_predictions(out: OutputFolder, parts: Sequence[Path], names: Sequence[str], is_whole: bool) -> list[str]:
+    """Join the processes' parts into predictions.json, in the order of `names`, and give notes for the user.
+
+    If some files failed, so that the new list is not whole, an earlier one is kept beside it.
+    """
+    places = {name: place for place, name in enumerate(names)}
+
+    def place(frame: bytes) -> int:
+        first_entry, _ = json.JSONDecoder().raw_decode(frame.decode())
+        return places[first_entry["file_name"]]
+
+    path = out.path / NAME
+    notes = []
+    with out.writing(path) as scratch:
+        with scratch.open("wb") as file:
+            frames = merge(*map(_frames, parts), key=place)
+            file.write(b"[")
+            file.writelines(b"," * bool(index) + line for index, line in enumerate(frames))
+            file.write(b"]")
+            file.flush()
+            os.fsync(file.fileno())
+        if not is_whole and out.wrote(path) and not filecmp.cmp(path, scratch, shallow=False):
+            notes.append(f"The earlier run's boxes are kept in {path.rename(first_unused(numbered(path, 'earlier')))}.")
+    for part in parts:
+        part.unlink()
+    return notes

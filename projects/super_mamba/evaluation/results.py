@@ -1,0 +1,155 @@
+"""Detections to and from files: predictions.json, COCO results, and DOTA's submission files."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from ..errors import InputError
+from ..files import absolute
+from ..identity import ClassIndex, ImageIndex, class_name
+from ..labels.coco_file import id_text, parse_bbox
+from ..labels.scenes import Corners, Split
+from ..labels.text import read_json
+from ..outputs import OutputFolder
+from .tables import Detections
+
+
+def to_records(found: Detections, images: Sequence[dict], classes: Sequence[str], category_ids: Sequence) -> list[dict]:
+    """Make the entries of predictions.json. `images` has the keys that name each image, such as `file_name`."""
+    found = found.rounded()
+    columns = found.images, found.labels, found.bboxes().round(2), found.scores
+    return [
+        dict(images[image], category_id=category_ids[label], category_name=classes[label], bbox=bbox, score=score)
+        for image, label, bbox, score in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+
+
+def category_ids_in(split: Split, classes: Sequence[str]) -> list[int | str]:
+    """Give each of a model's classes its id in a label file. A class that the file lacks gets an unused one."""
+    index = ClassIndex(classes)
+    ids = {index.find(name): number for name, number in reversed(split.category_ids.items())}
+    highest = max((int(x) for x in map(id_text, split.category_ids.values()) if x.isdecimal()), default=0)
+    return [ids.get(label, highest + 1 + label) for label in range(len(classes))]
+
+
+class _Record(NamedTuple):
+    file_name: str | None
+    image_id: str | None
+    category: str
+    label: int | None
+    corners: Corners
+    score: float
+
+
+def _parse(path: Path, split: Split, classes: Sequence[str]) -> list[_Record]:
+    entries = read_json(path)
+    if isinstance(entries, dict) and "annotations" in entries:
+        entries = entries["annotations"]
+    if not isinstance(entries, list):
+        raise InputError(f"{path} is not a list of detections.")
+    by_name = ClassIndex(classes)
+    by_id = {id_text(number): by_name[name] for name, number in split.category_ids.items()}
+    records = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            file_name = str(entry["file_name"]) if entry.get("file_name") else None
+            image_id = id_text(entry["image_id"]) if file_name is None or "image_id" in entry else None
+            corners = parse_bbox(entry["bbox"])
+            score = float(entry["score"])
+            if not math.isfinite(score):
+                raise ValueError(f"the score is {score}")
+            if "category_name" in entry:
+                category = class_name(entry["category_name"])
+                label = by_name.find(category)
+            else:
+                category = id_text(entry["category_id"])
+                label = by_id.get(category)
+        except KeyError as error:
+            raise InputError(f"{path}, detection {number}: the key {error} is missing.") from error
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(f"{path}, detection {number}: {str(error).rstrip('.')}.") from error
+        records.append(_Record(file_name, image_id, category, label, corners, score))
+    return records
+
+
+def _images_by_name(keys: Collection[tuple[str, str | None]], split: Split, path: Path) -> dict[tuple, int]:
+    """Find the image of each pair of a file name and perhaps an id. The id chooses among images that fit the name."""
+    by_id = {id_text(scene.id): image for image, scene in enumerate(split.scenes)}
+    paths = [absolute(scene.path) for scene in split.scenes] if keys else []
+    index = ImageIndex(paths, [scene.file_name for scene in split.scenes])
+    candidates = index.candidates({name: None for name, _ in keys})
+    namesakes = {name: set(images) for name, images in candidates.items() if len(images) > 1}
+    chosen = {(name, x): by_id[x] for name, x in keys if x in by_id and by_id[x] in namesakes.get(name, ())}
+    found = index.require_one_each({key[0]: candidates[key[0]] for key in keys if key not in chosen}, path)
+    return {key: found[key[0]] for key in keys if key[0] in found} | chosen
+
+
+def _images_by_id(ids: Collection[str], split: Split, path: Path, notes: list[str]) -> dict[str, int]:
+    """Find the image of each id. YOLO's tools give a file's stem as its id, so all of a file's ids may be stems."""
+    as_ids = {key: image for image, scene in enumerate(split.scenes) if (key := id_text(scene.id)) in ids}
+    as_stems = defaultdict(list)
+    for image, scene in enumerate(split.scenes):
+        stem = scene.path.stem
+        for spelling in {stem, str(int(stem)) if stem.isdecimal() else stem}:
+            if spelling in ids:
+                as_stems[spelling].append(image)
+    differing = [key for key in as_ids if as_stems.get(key, [as_ids[key]]) != [as_ids[key]]]
+    if as_stems.keys() <= as_ids.keys():
+        if differing and len(as_stems) == len(as_ids):
+            notes.append("Each image_id is read as COCO's. If they are the files' stems, give `file_name` instead.")
+        return as_ids
+    if not as_ids.keys() <= as_stems.keys() and any(map(str.isdecimal, as_stems)):
+        raise InputError(
+            f"{path}: the image_id {min(as_ids.keys() - as_stems.keys())} fits only an id in {split.path.name}, and "
+            f"{min(as_stems.keys() - as_ids.keys())} only a file's stem. Give each detection a file_name."
+        )
+    for key, images in as_stems.items():
+        if len(images) > 1:
+            raise InputError(f"{path}: the image_id {key} is the stem of {len(images)} images. Give a file_name.")
+    return as_ids | {key: images[0] for key, images in as_stems.items()}
+
+
+def read_detections(path: Path, split: Split, classes: Sequence[str]) -> tuple[Detections, list[str]]:
+    """Read predictions.json or COCO results, with notes of what was left out. Names count before ids."""
+    records = _parse(path, split, classes)
+    notes: list[str] = []
+    keys = dict.fromkeys((record.file_name, record.image_id) for record in records)
+    images = _images_by_name([(name, x) for name, x in keys if name], split, path)
+    by_id = _images_by_id({x for name, x in keys if x and not name}, split, path, notes)
+    images |= {(None, key): image for key, image in by_id.items()}
+
+    rows = []
+    strangers: dict[str, Counter] = {"images": Counter(), "classes": Counter()}
+    for file_name, image_id, category, label, corners, score in records:
+        if (image := images.get((file_name, image_id))) is None:
+            strangers["images"][file_name or image_id] += 1
+        elif label is None:
+            strangers["classes"][category] += 1
+        else:
+            rows.append((image, label, *corners, score))
+    notes += [
+        f"{counts.total()} predictions are left out, being for {kind} that {split.path.name} does not have, such as "
+        f"{counts.most_common(1)[0][0]!r}."
+        for kind, counts in strangers.items()
+        if counts
+    ]
+    return Detections.of(rows), notes
+
+
+def write_dota_submission(found: Detections, split: Split, classes: Sequence[str], out: OutputFolder) -> list[str]:
+    """Write a Task2_<class>.txt for each class, of rows: a stem, a score and four corners. Give any reason not to."""
+    stems = [scene.path.stem for scene in split.scenes]
+    for stem, count in Counter(stems).items():
+        if count > 1:
+            return [f"DOTA's submission files are not written: they name images by stem, and {count} are {stem!r}."]
+    for label, name in enumerate(classes):
+        images, _, corners, scores = (column.tolist() for column in found.take(found.labels == label))
+        rows = (
+            f"{stems[image]} {score:.5f} {' '.join(f'{x:.2f}' for x in box)}\n"
+            for image, box, score in zip(images, corners, scores, strict=True)
+        )
+        out.write_bytes(f"Task2_{quote(name, safe='')}.txt", "".join(rows).encode(errors="surrogateescape"))
+    return []

@@ -1,0 +1,195 @@
+"""What every reader fills in: the splits, and an account of each box that was changed or left out."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from ..console import tracked
+from ..errors import InputError
+from ..folders import walk
+from ..identity import ClassIndex, distinct_classes, folded
+from ..media.opening import has_image_suffix, read_header
+from ..media.sources import find_partners
+from .hold_out import DEFAULT, HoldOut, hold_out
+from .scenes import Box, Scene, require_few_enough_boxes
+from .source import SourceFolder
+from .splits import Splits
+
+
+def empty_scene(image: Path) -> Scene:
+    return Scene(image, *read_header(image)[:2])
+
+
+def require_size(scene: Scene, width: float, height: float, label_file: Path) -> None:
+    """Refuse a label file made for another size, which would put every box in the wrong place. 0 is unknown."""
+    if width and height and (width, height) != (scene.width, scene.height):
+        raise InputError(
+            f"{label_file} labels a {width:g}x{height:g} image, but {scene.path} is {scene.width}x{scene.height}."
+        )
+
+
+def scene_in_modality(modality: str, colour: Path | None, infrared: Path | None) -> Scene:
+    """Make a scene with no boxes yet, from the image or the pair that `modality` takes."""
+    wanted = {"ir": [infrared], "rgb": [colour], "rgb+ir": [colour, infrared]}[modality]
+    files = [file for file in wanted if file]
+    if len(files) < len(wanted):
+        raise InputError(f"{colour or infrared} has no {'infrared' if colour else 'colour'} partner.")
+    scene, *others = map(empty_scene, files)
+    for other in others:
+        if (other.width, other.height) != (scene.width, scene.height):
+            raise InputError(
+                f"{other.path} is {other.width}x{other.height}, and its partner "
+                f"{scene.path} is {scene.width}x{scene.height}."
+            )
+        scene.partner = other.path
+    return scene
+
+
+@dataclass
+class Conversion:
+    source: SourceFolder
+    classes: list[str] = field(default_factory=list)
+    splits: dict[str, list[Scene]] = field(default_factory=dict)
+    info: dict = field(default_factory=dict)
+    clipped: int = 0
+    dropped: list[str] = field(default_factory=list)  # where each box was, and why it was dropped
+    notes: list[str] = field(default_factory=list)
+    _places: dict[int, str] = field(default_factory=dict)  # where each box was, by its id
+
+    @contextmanager
+    def dropping_bad_row(self, where: str) -> Iterator[None]:
+        """Report a `ValueError` as a dropped box, and go on."""
+        try:
+            yield
+        except InputError:
+            raise
+        except ValueError as error:
+            self.dropped.append(f"{where}: {error}")
+
+    def add_box(self, scene: Scene, box: Box, where: str) -> None:
+        corners = scene.inside(box)
+        if corners is None:
+            self.dropped.append(f"{where}: the box has no area inside the {scene.width}x{scene.height} image")
+            return
+        self.clipped += corners != box.corners
+        box.corners = corners
+        scene.boxes.append(box)
+        self._places[id(box)] = where
+        require_few_enough_boxes([scene], self.source.path)
+
+    def read_splits(self, splits: Splits, read_scene: Callable[[Path], Scene]) -> None:
+        """Fill the splits. `read_scene` is called once for each image."""
+        read_once = cache(read_scene)
+        for split, images in splits.items():
+            self.splits[split] = list(map(read_once, tracked(list(dict.fromkeys(images)), f"Reading {split}")))
+
+    def scenes(self) -> list[Scene]:
+        return [scene for scenes in self.splits.values() for scene in scenes]
+
+    def boxes(self) -> list[Box]:
+        return [box for scene in self.scenes() for box in scene.boxes]
+
+    def note_some(self, things: list, what: str) -> None:
+        if things:
+            self.notes.append(f"{what}: {len(things)}, such as {', '.join(map(str, sorted(things)[:3]))}.")
+
+    def settle_classes(self, known: list[str] | None = None, closed: bool = False) -> None:
+        """Set the classes. `known` ones come first; with `closed` there may be no others. Letter case makes none."""
+        boxes = [(scene, box) for scene in self.scenes() for box in scene.boxes if box.name is not None]
+        counts = Counter(str(box.name) for _, box in boxes)
+        known = distinct_classes(known or [])
+        spellings = ClassIndex(distinct_classes([*known, *(name for name, _ in counts.most_common())]))
+        renamed = {name: spellings.classes[spellings[name]] for name in counts}
+        self.classes = known + sorted(set(renamed.values()) - set(known), key=folded)
+        for scene, box in boxes:
+            box.name = renamed[str(box.name)]
+            if closed and box.name not in known:
+                raise InputError(
+                    f"The labels of {scene.path} have the class {box.name!r}, not one of {', '.join(known)}."
+                )
+        self.notes += [
+            f"Boxes named {old!r}, counted as {new!r}: {counts[old]}." for old, new in renamed.items() if old != new
+        ]
+
+    def pair_with(self, folder: Path) -> None:
+        """Give each colour image the infrared image of the same name in `folder`."""
+        folder = folder.resolve()
+        files = walk(folder, self.source.skipped)
+        scenes = self.scenes()
+        partners = find_partners([scene.path for scene in scenes], list(filter(has_image_suffix, files)), folder)
+        for scene, partner in zip(scenes, partners, strict=True):
+            scene.partner = scene_in_modality("rgb+ir", scene.path, partner).partner
+        self.source.use(partners)
+        self.source.skip(files, "not the partner of a labelled image")
+
+    def _drop_repeated_boxes(self) -> None:
+        for scene in self.scenes():
+            distinct: dict[tuple, Box] = {}
+            for box in scene.boxes:
+                first = distinct.setdefault((box.corners, box.name, box.ignored, str(box.polygons)), box)
+                if first is not box:
+                    self.dropped.append(f"{self._places[id(box)]}: it repeats an earlier box")
+            scene.boxes = list(distinct.values())
+
+    def _name_bad_polygons(self) -> None:
+        """Check four-cornered outlines, which are oriented boxes. Traced ones touch themselves all the time."""
+        boxes = [box for box in self.boxes() if box.polygons and list(map(len, box.polygons)) == [8]]
+        outlines = shapely.polygons(np.array([box.polygons for box in boxes], float).reshape(-1, 4, 2))
+        places = [self._places[id(boxes[index])] for index in np.flatnonzero(~shapely.is_valid(outlines))]
+        self.note_some(places, "Polygons that cross themselves or have no area, whose upright bounds are kept")
+
+    def _keep_splits_apart(self) -> None:
+        """Take out of train the images that another split has too, also under another name through a link."""
+        files = {name: {scene.path.resolve(): scene for scene in reversed(x)} for name, x in self.splits.items()}
+        train = files.get("train", {})
+        for name in sorted(files.keys() - {"train"}):
+            if train and files[name].keys() >= train.keys():
+                del files[name]
+                self.notes.append(f"The source's {name} split is left out: it holds every training image.")
+            else:
+                shared = [train.pop(path).path for path in files[name].keys() & train.keys()]
+                self.note_some(shared, f"Images in both train and {name}, taken out of train")
+        self.note_some(list(files.get("val", {}).keys() & files.get("test", {}).keys()), "Images in both val and test")
+        self.source.skip((scene.path for scene in self.scenes()), "the same file as another image")
+        self.splits = {name: list(scenes.values())[::-1] for name, scenes in files.items()}
+
+    def _name_classes_with_no_examples(self) -> None:
+        by_split = {
+            name: {box.name for x in scenes for box in x.boxes if not box.ignored}
+            for name, scenes in self.splits.items()
+        }
+        if "train" in by_split:
+            elsewhere = set().union(*by_split.values()) - by_split["train"]
+            for name in filter(elsewhere.__contains__, self.classes):
+                self.notes.append(f"Warning: the class {name!r} has no boxes in train, so it cannot be learned.")
+
+    def finish(self, recipe: HoldOut = DEFAULT) -> "Conversion":
+        """Check the whole, keep held-out images out of train, and make a val split where there is none."""
+        path = self.source.path
+        self.splits = {name: scenes for name, scenes in self.splits.items() if scenes}
+        if not self.splits:
+            raise InputError(" ".join([f"{path} has no labelled images.", *self.source.unused().summary()[-3:]]))
+        boxes = self.boxes()
+        if self.dropped and not boxes:
+            raise InputError(f"{path} has no usable boxes. {self.dropped[0]}.")
+        if boxes and all(max(box.corners) <= 1.001 for box in boxes):
+            raise InputError(f"{self._places[id(boxes[0])]}: the boxes are shares of the image's size, not pixels.")
+        self._keep_splits_apart()
+        self._drop_repeated_boxes()
+        self._name_bad_polygons()
+        if "train" in self.splits and "val" not in self.splits:
+            shares = {name: share for name, share in recipe.shares.items() if name not in self.splits}
+            made = hold_out(self.source, self.splits["train"], recipe._replace(shares=shares))
+            self.splits |= {name: scenes for name, scenes in made.items() if scenes}
+            for name in filter(made.get, shares):
+                self.notes.append(f"The source has no {name} split. Images held out for it: {len(made[name])}.")
+        self.splits = {name: self.splits[name] for name in ("train", "val", "test") if name in self.splits}
+        self._name_classes_with_no_examples()
+        self.source.use(file for scene in self.scenes() for file in (scene.path, scene.partner) if file)
+        return self

@@ -1,0 +1,55 @@
+"""Reading label files, within their limits of size."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+
+MAX_JSON_BYTES = 2_000_000_000  # COCO's train2017 is 470 MB
+MAX_TEXT_BYTES = 100_000_000
+
+
+def read_label_file(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise InputError(f"{path} has {size:,} bytes; the limit is {limit:,}.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def read_json(path: Path) -> Any:
+    content = read_label_file(path, MAX_JSON_BYTES)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON: {error}.") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_label_file(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def lines_of(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield where each line is, and its text, unless it is blank. CR CR LF, as in some DOTA files, is one line end."""
+    for number, line in enumerate(read_text(path).replace("\r\r\n", "\n").splitlines(), 1):
+        if line := line.strip():
+            yield f"{path}, line {number}", line
+
+
+def numbers(words: Iterable[Any]) -> list[float]:
+    values = []
+    for word in words:
+        try:
+            values.append(float(word))
+        except (TypeError, ValueError):
+            values.append(math.nan)
+        if not math.isfinite(values[-1]):
+            raise ValueError(f"{word!r} is not a number")
+    return values

@@ -1,0 +1,1 @@
+"""Pixels in and out: images, rasters and videos, and their bands, stretch and scale."""

@@ -1,0 +1,71 @@
+"""From an input to its frames: one for an image or an array, and many for a video or a stack of images."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing
+from fractions import Fraction
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from .opening import has_image_suffix, opened
+from .preprocessing import Preprocessing, View
+from .rasters import ArrayRaster, Raster
+from .sources import Content, Input
+from .videos import Video, is_video
+
+STACK_RATE = 10  # frames a second, at which a stack of images is drawn
+
+
+class Position(NamedTuple):
+    """Where a frame lies in its video or stack, and how that is played."""
+
+    number: int
+    time: float | None  # in seconds from the first frame; a stack has none
+    length: int  # in frames; an estimate, or 0
+    rate: float
+    pixel_aspect: Fraction | None = None
+
+    def facts(self) -> dict[str, float]:
+        """What results say of their frame."""
+        return dict(frame=self.number) | ({} if self.time is None else dict(time=round(self.time, 6)))
+
+
+class Frame(NamedTuple):
+    view: View
+    position: Position | None = None  # None for a single image
+
+
+def _video_rasters(path: Path) -> Iterator[tuple[Raster, Position]]:
+    with closing(Video(path)) as video:
+        if video.stream_count > 1:
+            logging.getLogger("super_mamba").warning(f"{path} has {video.stream_count} videos; the first is read.")
+        for number, (raster, time) in enumerate(video):
+            yield raster, Position(number, time, video.length, video.rate, video.pixel_aspect)
+
+
+def _rasters(content: Content, model_bands: int) -> Iterator[tuple[Raster, Position | None]]:
+    if isinstance(content, np.ndarray):
+        yield ArrayRaster(content), None
+    elif not has_image_suffix(content) and is_video(content):
+        yield from _video_rasters(content)
+    else:
+        with opened(content) as file:
+            count = file.frame_count(model_bands)
+            for number, raster in enumerate(file.rasters(model_bands)):
+                yield raster, Position(number, None, count, STACK_RATE) if count > 1 else None
+
+
+def read_frames(source: Input, preprocessing: Preprocessing) -> Iterator[Frame]:
+    if source.infrared is None:
+        for raster, position in _rasters(source.content, preprocessing.bands):
+            yield Frame(View(preprocessing, raster), position)
+        return
+    for colour, infrared in zip_longest(_rasters(source.content, 3), _rasters(source.infrared, 1)):
+        if colour is None or infrared is None or (colour[1] is None) != (infrared[1] is None):
+            content, partner = (part if isinstance(part, Path) else "an array" for part in source)
+            raise InputError(f"{partner} is not as long as its partner {content}.")
+        yield Frame(View(preprocessing, colour[0], infrared[0]), colour[1])

@@ -1,0 +1,54 @@
+"""JPEG, PNG and the other formats that Pillow reads. Pixels are [height, width, bands], with colour as RGB."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from .rasters import MAX_PIXELS, ArrayRaster, ImageHeader, Raster, require_at_most
+
+FORMATS = "JPEG", "PNG", "BMP", "WEBP", "PPM", "GIF"
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+class PillowFile:
+    """An opened file whose pixels are not yet decoded. An animated PNG or WebP has several frames."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._image: Any = Image.open(path, formats=FORMATS)
+        except UnidentifiedImageError as error:
+            raise ValueError("it is damaged, or is not JPEG, PNG, TIFF or another known format") from error
+        image = self._image
+        # Asking a PNG for its EXIF block decodes the whole image, unless the block came before the pixels.
+        self._orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
+        self._bands = 4 if image.mode == "RGBA" else 1 if Image.getmodebase(image.mode) == "L" else 3
+        self.header = ImageHeader(image.width, image.height, self._bands).turned(self._orientation)
+
+    def close(self) -> None:
+        self._image.close()
+
+    def frame_count(self, model_bands: int | None) -> int:
+        # A camera's JPEG may hold previews or a thermal image after its picture.
+        return 1 if self._image.format == "MPO" else getattr(self._image, "n_frames", 1)
+
+    def _pixels(self) -> np.ndarray:
+        image = self._image
+        if image.format == "PNG" and self._bands > 1 and ";16" in image.tile[0][3]:  # Pillow keeps the high bytes only
+            pixels = cv2.imdecode(np.fromfile(self._path, np.uint8), cv2.IMREAD_UNCHANGED)
+            return np.asarray(pixels)[..., [2, 1, 0, 3][: self._bands]]
+        if not image.mode.startswith(("I", "F")):
+            mode = {1: "L", 3: "RGB", 4: "RGBA"}[self._bands]
+            image = image if image.mode == mode else image.convert(mode)  # which would copy it
+        return np.array(image)
+
+    def rasters(self, model_bands: int | None) -> Iterator[Raster]:
+        require_at_most(MAX_PIXELS, self.header.width, self.header.height, self._path)
+        for number in range(self.frame_count(model_bands)):
+            if number:
+                self._image.seek(number)
+            yield ArrayRaster(self._pixels(), self._path).turned(self._orientation)

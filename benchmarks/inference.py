@@ -21,10 +21,10 @@ from super_mamba.apis.export import export
 from super_mamba.datasets.profile import DataProfile
 from super_mamba.engine.checkpoint import new_checkpoint, write_checkpoint
 from super_mamba.engine.config import fit_model, load_config
-from super_mamba.engine.memory import keep_freed_memory
 from super_mamba.engine.stored_model import build_model
 from super_mamba.labels.coco_file import read_split
 from super_mamba.media.preprocessing import Preprocessing
+from super_mamba.memory import keep_freed_memory
 from workloads import median_times, print_header, print_row
 
 SHIPPED, CLASSES = "super-mamba_n_hit-uav", 4

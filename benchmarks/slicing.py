@@ -30,11 +30,11 @@ from sahi.prediction import ObjectPrediction
 
 from super_mamba import Detector
 from super_mamba.apis.prediction import predict_files
-from super_mamba.engine.memory import keep_freed_memory
 from super_mamba.evaluation.scoring import score
 from super_mamba.evaluation.tables import Detections
 from super_mamba.labels.coco_file import read_split
 from super_mamba.labels.scenes import Box, Scene, Split
+from super_mamba.memory import keep_freed_memory
 from super_mamba.slicing.detection import detect, merge
 from super_mamba.slicing.grid import tile_grid
 from super_mamba.slicing.settings import Slicing

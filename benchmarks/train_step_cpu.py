@@ -15,8 +15,8 @@ from mmengine.runner import Runner
 from super_mamba.datasets.profile import load_split
 from super_mamba.engine.batches import Batches
 from super_mamba.engine.config import config_profile, fit_loader, fit_model, load_config
-from super_mamba.engine.memory import keep_freed_memory
 from super_mamba.engine.stored_model import build_model
+from super_mamba.memory import keep_freed_memory
 from workloads import median_times, print_header, print_row
 
 

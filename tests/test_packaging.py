@@ -16,10 +16,18 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_a_wheel_has_the_configs_the_weights_and_the_tools_where_mim_looks(tmp_path):
+    """It is built from a clone as Git makes it on Windows, where each link is a text file."""
     left_out = shutil.ignore_patterns("__pycache__", "*.egg-info")
     for name in ("projects", "configs", "tools"):
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True, ignore=left_out)
-    for name in ("pyproject.toml", "requirements.txt", "README.md", "LICENSE", "model-index.yml"):
+    for link in [path for path in tmp_path.rglob("*") if path.is_symlink()]:
+        target = str(link.readlink())
+        link.unlink()
+        link.write_text(target)
+    find_configs = "from super_mamba.engine.config import shipped_configs as x; print(x()['super-mamba_n'])"
+    found = subprocess.check_output([sys.executable, "-c", find_configs], cwd=tmp_path / "projects", text=True)
+    assert Path(found.strip()) == tmp_path / "configs/super_mamba/super-mamba_n.py"
+    for name in ("setup.py", "pyproject.toml", "requirements.txt", "README.md", "LICENSE", "model-index.yml"):
         shutil.copy(ROOT / name, tmp_path)
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)

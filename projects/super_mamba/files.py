@@ -26,7 +26,7 @@ def naming_when_full(path: Path | str) -> Iterator[None]:
 def scratch_beside(path: Path) -> Iterator[Path]:
     """Give a hidden path with the same folder and suffix, and delete whatever is left there at the end."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial.{path.stem[:60]}.{os.getpid()}{path.suffix}")
+    scratch = path.with_name(f".partial.{path.name}")
     try:
         with naming_when_full(path):
             yield scratch

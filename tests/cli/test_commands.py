@@ -47,16 +47,13 @@ def test_train_test_and_predict_agree_and_find_the_objects(trained, scenes, tmp_
     coco = COCO(scenes / "val.json")
     ids = {Path(image["file_name"]).name: number for number, image in coco.imgs.items()}
     records = json.loads((tmp_path / "predictions.json").read_text())
-    assert records == tested
+    assert [dict(record, image_id=ids[record["file_name"]]) for record in records] == tested
     assert records[0].keys() == {"file_name", "category_id", "category_name", "bbox", "score"}
-    scorer = COCOeval(
-        coco, coco.loadRes([dict(record, image_id=ids[record["file_name"]]) for record in records]), "bbox"
-    )
+    scorer = COCOeval(coco, coco.loadRes(tested), "bbox")
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
-    assert scorer.stats[1] == pytest.approx(metrics["mAP50"], abs=0.01)
+    assert scorer.stats[1] == pytest.approx(metrics["mAP50"])
     assert command("evaluate", scenes / "val.json", tmp_path / "predictions.json", "--out", tmp_path / "again") == 0
-    # The file's rounding can move a box across an IoU threshold, and there are few objects.
-    assert json.loads((tmp_path / "again/metrics.json").read_text())["mAP"] == pytest.approx(metrics["mAP"], abs=0.01)
+    assert json.loads((tmp_path / "again/metrics.json").read_text())["mAP"] == metrics["mAP"]
 
 
 def test_classes_are_matched_by_name(trained, scenes, tmp_path):
@@ -92,7 +89,7 @@ def test_predict_names_bad_files_and_does_the_rest(trained, scenes, tmp_path, ca
     assert "broken.jpg" in capsys.readouterr().err
     records = json.loads((tmp_path / "out/predictions.json").read_text())
     assert {record["file_name"] for record in records} == {"a/x.png", "b/x.png", "b/x.JPG"}
-    assert len(list(tmp_path.glob("out/*/*"))) == 3
+    assert len(list(tmp_path.glob("out/[!.]*/*"))) == 3
     assert np.ptp(np.array(Image.open(tmp_path / "out/a/x.png.jpg")), axis=2).max() > 100  # colour on a grey image
 
 

@@ -41,6 +41,7 @@ def test_every_kind_of_detector_exports_as_a_small_standard_graph(name, tmp_path
 
 def test_the_file_describes_itself(exported):
     model = onnx.load(exported)
+    assert {node.op_type for node in model.graph.node if "images" in node.input} == {"Cast"}  # as TensorRT needs
     metadata = {entry.key: json.loads(entry.value) for entry in model.metadata_props}
     assert (metadata["classes"], metadata["preprocessing"]["bands"]) == (["person", "car"], 1)
     assert [axis.dim_param for axis in model.graph.input[0].type.tensor_type.shape.dim][:3] == [
@@ -86,6 +87,7 @@ def test_a_mismatch_fails_and_keeps_the_old_file(trained, tmp_path, monkeypatch,
 )
 def test_a_wrong_file_is_named(exported, scenes, tmp_path, capsys, metadata, message):
     model = onnx.load(exported)
+    assert {node.op_type for node in model.graph.node if "images" in node.input} == {"Cast"}  # as TensorRT needs
     onnx.helper.set_model_props(model, {entry.key: entry.value for entry in model.metadata_props} | (metadata or {}))
     (tmp_path / "x.onnx").write_bytes(model.SerializeToString()[: None if metadata else 1000])
     line = error_of(command("predict", tmp_path / "x.onnx", scenes, "--out", tmp_path), capsys)

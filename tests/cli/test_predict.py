@@ -14,11 +14,11 @@ from torchvision.ops import box_iou
 from commands import command, error_of, quick_train
 from geotiffs import PLACE, write_geotiff
 from super_mamba import Detector
-from super_mamba.datasets import images
 from super_mamba.errors import InputError
 from super_mamba.labels.coco_file import read_split, write_split
 from super_mamba.labels.scenes import Box, Scene
-from super_mamba.media.sources import find_inputs
+from super_mamba.media.images import PillowFile
+from super_mamba.media.sources import InputSearch
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_a_geotiff_gives_geojson(weights, greys, tmp_path):
 def test_a_video_gives_a_drawn_video_and_boxes_by_frame(weights, detector, greys, tmp_path):
     paths = [write_video(tmp_path / name, greys[:3]) for name in ("a %d.avi", "b.mkv")]
     assert command("predict", weights, *paths, "--out", tmp_path / "out") == 0
-    assert {file.name for file in (tmp_path / "out").iterdir()} == {"a %d.avi.mp4", "b.mkv.mp4", "predictions.json"}
+    assert {file.name for file in tmp_path.glob("out/[!.]*")} == {"a %d.avi.mp4", "b.mkv.mp4", "predictions.json"}
     drawn = cv2.VideoCapture(str(tmp_path / "out/b.mkv.mp4"))
     assert (drawn.get(cv2.CAP_PROP_FRAME_COUNT), drawn.get(cv2.CAP_PROP_FPS)) == (3, 12)
     assert np.ptp(drawn.read()[1], axis=2).max() > 50  # colour on a grey video
@@ -125,8 +125,8 @@ def test_bad_videos_and_scenes_are_named_and_the_rest_are_done(weights, greys, t
 
 
 def test_each_image_is_decoded_once_and_keeps_its_own_picture(weights, greys, tmp_path, monkeypatch):
-    decoded, decode = [], images._picture_pixels
-    monkeypatch.setattr(images, "_picture_pixels", lambda *given: decoded.append(given[2].name) or decode(*given))
+    decoded, decode = [], PillowFile._pixels
+    monkeypatch.setattr(PillowFile, "_pixels", lambda file: decoded.append(file._path.name) or decode(file))
     for name in ("x.png", "x.png.jpg"):
         Image.fromarray(greys[0]).save(tmp_path / name)
     assert command("predict", weights, tmp_path / "*", tmp_path / "x.png", "--out", tmp_path / "out") == 0
@@ -161,11 +161,11 @@ def test_partners_of_one_name_go_by_their_folders(tmp_path):
     for name in ("rgb/x.png", "rgb/a/x.png", "ir/x.tif", "ir/a/X.tif"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    partners = [each.infrared for each in find_inputs(tmp_path / "rgb", tmp_path / "ir")]
+    partners = [each.infrared for each in InputSearch().find(tmp_path / "rgb", tmp_path / "ir")]
     assert partners == [tmp_path / "ir/a/X.tif", tmp_path / "ir/x.tif"]
     (tmp_path / "ir/x.tif").unlink()
     with pytest.raises(InputError, match="no infrared partner of its own"):
-        find_inputs(tmp_path / "rgb", tmp_path / "ir")
+        InputSearch().find(tmp_path / "rgb", tmp_path / "ir")
 
 
 @pytest.mark.parametrize(

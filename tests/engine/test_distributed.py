@@ -108,3 +108,23 @@ def test_slurms_variables_start_a_run_on_two_nodes(scenes, tmp_path):
 @pytest.mark.parametrize(("launcher", "starter"), [("pytorch", "torchrun"), ("slurm", "srun")])
 def test_a_launcher_that_did_not_start_the_command_is_named(scenes, tmp_path, capsys, launcher, starter):
     assert f"with {starter}." in error_of(quick_train(scenes, tmp_path, "--launcher", launcher), capsys)
+
+
+LISTING_THREADS = """
+import sys
+from pathlib import Path
+from super_mamba.cli import main
+status = main(sys.argv[1:])
+print(status, [path.read_text() for path in Path("/proc/self/task").glob("*/comm")], file=sys.stderr)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_no_thread_of_the_process_group_outlasts_a_command(scenes, tmp_path):
+    """One that is still at work when Python shuts down aborts the process."""
+    alone = dict(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port())
+    words = ["train", "super-mamba_n", "--launcher", "pytorch", "--data", scenes, "--work-dir", tmp_path]
+    words += ["--max-time", "0.001", "--cfg-options", *SMALL_CROPS]
+    done = subprocess.run([sys.executable, "-c", LISTING_THREADS, *words], env=ON_CPU | alone, capture_output=True)
+    assert done.stderr.splitlines()[-1].startswith(b"0 [")
+    assert b"gloo" not in done.stderr

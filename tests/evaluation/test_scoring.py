@@ -134,3 +134,32 @@ def test_images_are_found_by_name():
     assert scored(labels, [row(0) | dict(file_name="C:\\data\\2\\x.png"), row(1) | dict(image_id="P0")])["mAP"] == 1
     with pytest.raises(InputError, match="could be any of 2 images"):
         scored(labels, [row(0) | dict(file_name="x.png")])
+
+
+def numbered_labels(stems):
+    """Image n has the id n + 1, and one box that is nowhere else."""
+    labels = labels_of([row(n) | dict(image_id=n + 1) for n in range(len(stems))])
+    return labels | dict(images=[dict(id=n + 1, file_name=f"{stem}.jpg") for n, stem in enumerate(stems)])
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3], [2, 3, 4], ["002", "003", "004"], [1.0, 2.0, 3.0]])
+def test_ids_are_all_read_as_ids_or_all_as_stems(ids):
+    found = [row(n) | dict(image_id=key) for n, key in enumerate(ids)]
+    assert scored(numbered_labels(["002", "003", "004"]), found)["mAP"] == 1
+
+
+def test_ids_that_fit_both_readings_in_part_are_refused():
+    with pytest.raises(InputError, match=r"image_id 1 fits only an id in labels\.json, and 4 only a file's stem"):
+        scored(numbered_labels([2, 3, 4]), [row(0) | dict(image_id=key) for key in (1, 4)])
+
+
+def test_an_id_chooses_among_namesakes():
+    labels = labels_of([row(0) | dict(image_id=2)], images=3)
+    assert scored(labels, [row(0) | dict(file_name="x.png", image_id=2)])["mAP"] == 1
+
+
+def test_a_namesake_in_another_folder_is_left_out_and_classes_match_in_any_case():
+    found = [row(0) | dict(file_name="1/x.png", category_name="A"), row(5) | dict(file_name="7/x.png", score=1)]
+    metrics = scored(labels_of([row(0) | dict(image_id=1)], images=2), found)
+    assert metrics["mAP"] == 1
+    assert "'7/x.png'" in metrics["notes"][0]

@@ -15,12 +15,12 @@ from ..datasets.profile import (
 )
 from ..devices import choose_device
 from ..engine.config import fit_loader, fit_model, is_classifier
-from ..engine.memory import keep_freed_memory
 from ..engine.runner import DetectionRunner
 from ..engine.stored_model import adopt_stored_sizes
 from ..errors import InputError
 from ..files import relative_path
 from ..labels.scenes import Split
+from ..memory import keep_freed_memory
 from ..ops import scan_backend
 from ..slicing.settings import Slicing
 

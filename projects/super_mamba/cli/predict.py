@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
     from ..apis.prediction import predict_files
     from ..console import console
     from ..engine.distributed import processes
-    from ..engine.memory import keep_freed_memory
+    from ..memory import keep_freed_memory
 
     keep_freed_memory()
     with processes(args.launcher, args.device, patience_hours=24):  # one may have a far longer video than the others

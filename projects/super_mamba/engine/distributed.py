@@ -1,7 +1,9 @@
 """Joining the processes that torchrun or Slurm has started. MMEngine's own way needs GPUs."""
 
+import gc
 import os
 import subprocess
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -48,6 +50,16 @@ def _join(launcher: str, wait: timedelta, device: torch.device) -> None:
     distributed.init_process_group("cpu:gloo,cuda:nccl" if gpus else "gloo", timeout=wait)
 
 
+def _leave() -> None:
+    """End the process group, and with it gloo's threads.
+
+    They last as long as anything refers to the group, and a DDP model in the runner's reference cycles does. A thread
+    that is still freeing a tensor when Python shuts down is killed inside C++ code, which aborts the process.
+    """
+    gc.collect()
+    distributed.destroy_process_group()
+
+
 @contextmanager
 def processes(launcher: str, device_name: str | None = None, patience_hours: float = 0.5) -> Iterator[str]:
     """Gives the launcher in force: under torchrun it is "pytorch" unasked. Only the first process prints.
@@ -67,13 +79,14 @@ def processes(launcher: str, device_name: str | None = None, patience_hours: flo
     console.quiet = distributed.get_rank() > 0
     try:
         yield launcher
-    except RuntimeError as error:
-        if "by peer" not in str(error):  # gloo has no class for this
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)  # they hold the model
+        if not isinstance(error, RuntimeError) or "by peer" not in str(error):  # gloo has no class for this
             raise
         raise InputError("Another process of this run has stopped. Its own message says why.") from error
     finally:
         if not joined_before:
-            distributed.destroy_process_group()
+            _leave()
 
 
 def highest(*values: float) -> list[float]:

@@ -9,6 +9,7 @@ from mmdet.structures import DetDataSample
 from mmyolo.models.dense_heads import YOLOv5Head
 
 from ..errors import InputError
+from ..memory import release_freed_memory
 from ..models import SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
 from ..ops import scan_backend
 from ..ops.backends import is_forked
@@ -22,6 +23,7 @@ from .folding import folded
 
 # The fused kernels skip most of the box tower, which they can do only for towers that they know.
 _FUSED_HEADS = SmallObjectHeadModule, YOLOv9HeadModule
+NEW_SHAPES_BETWEEN_RELEASES = 4
 
 
 class TorchNetwork:
@@ -40,6 +42,7 @@ class TorchNetwork:
         head.test_cfg = head.test_cfg if score_thr is None else type(head.test_cfg)(head.test_cfg, score_thr=score_thr)
         self._run: Any = self._run_dense if isinstance(head, YOLOv5Head) else self._run_any_head
         self._fused = None
+        self._shapes: set[tuple[int, ...]] = set()
         on_kernels = scan_backend(self.device.type) == "numba" and self.precision == "bf16" and fast
         on_kernels = on_kernels and targets_bfloat16()
         if on_kernels and type(head) is SmallObjectHead and type(head.head_module) in _FUSED_HEADS:
@@ -58,6 +61,11 @@ class TorchNetwork:
             with suppress(Unsupported):
                 return self._fused(images)
             self._fused = None  # the model has a layer of the user's own
+        if images.shape not in self._shapes:
+            self._shapes.add(images.shape)
+            # What PyTorch caches for each shape lies scattered among freed maps, so that the heap only grows.
+            if len(self._shapes) % NEW_SHAPES_BETWEEN_RELEASES == 0:
+                release_freed_memory()
         pixels = torch.from_numpy(np.require(images, requirements=["C", "W"])).to(self.device)
         autocast = torch.autocast(self.device.type, PRECISIONS["bf16"], enabled=self.precision == "bf16")
         with torch.no_grad(), autocast:

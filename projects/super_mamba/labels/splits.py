@@ -55,7 +55,7 @@ def _splits_in_lists(source: SourceFolder, images: list[Path]) -> Splits:
     if not files:
         return {}
     labelled = ImageSearch(source, images, any_suffix=True)
-    on_disk = ImageSearch(source, source.images(), any_suffix=True)
+    without_labels = ImageSearch(source, sorted(set(source.images()) - set(images)), any_suffix=True)
     splits: Splits = defaultdict(list)
     first_lists: dict[Path, tuple[Path, str]] = {}
     for file, split in files.items():
@@ -65,7 +65,7 @@ def _splits_in_lists(source: SourceFolder, images: list[Path]) -> Splits:
             source.skip([file], "it lists no labelled image")
             continue
         # An image that is here, but has no labels, is reported as such.
-        unlabelled = on_disk.find(missing.keys(), file, split)
+        unlabelled = without_labels.find(missing.keys(), file, split)
         for name in [name for name in missing if name not in unlabelled][:1]:
             raise InputError(f"{missing[name]}: there is no image for {name!r}.")
         if not found:

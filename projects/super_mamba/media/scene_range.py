@@ -5,6 +5,7 @@ ground. So the image is cut into blocks. The scene is the largest group of block
 contrast, and whose values run into each other.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -20,6 +21,9 @@ LARGEST_GAP = 12  # between the values of two blocks of one scene, in lower quar
 # These are in units of the scene's range. An image whose 1st and 99th percentiles are within REACH of it is ordinary.
 REACH = 1.0
 MARGIN = 0.3
+# Of an image's pixels, so many must have its lowest value, or its highest, for that to be a fault of the sensor.
+LEAST_DEAD = 1e-4
+LEAST_STUCK_HOT = 1e-3
 WIDE_BORDER = 0.3  # as a share of the image
 
 
@@ -27,6 +31,8 @@ class SceneRange(NamedTuple):
     values: np.ndarray  # all but those that are no data or that fill a border
     low: float
     high: float
+    stuck: tuple[float, ...] = ()  # the values of dead or stuck pixels
+    fill: float | None = None  # the value of a border that no tag calls no-data
 
 
 def _blocks(grid: np.ndarray, side: int = BLOCK) -> np.ndarray:
@@ -82,6 +88,22 @@ def _core_range(grid: np.ndarray) -> tuple[float, float] | None:
     return [ends for ends, area in zip(ranges, areas, strict=True) if area >= max(areas) / 2][-1]
 
 
+def specks_and_lines(is_chosen: np.ndarray, side: int) -> np.ndarray:
+    """Keep those of the chosen pixels that lie in no square of chosen pixels with this side."""
+    square = np.ones((side, side), np.uint8)
+    corners = cv2.erode(is_chosen.astype(np.uint8), square, anchor=(0, 0), borderValue=(0,))
+    return is_chosen & (cv2.dilate(corners, square, anchor=(side - 1, side - 1)) == 0)
+
+
+def _stuck_values(grid: np.ndarray, values: np.ndarray, coldest: float, hottest: float) -> Iterator[float]:
+    """Yield the extreme values, if they are far beyond the scene's and many specks and lines have just them."""
+    for end, least_share in (values.min(), LEAST_DEAD), (values.max(), LEAST_STUCK_HOT):
+        if not coldest <= end <= hottest:
+            count = np.count_nonzero(specks_and_lines(grid == end, 2))
+            if count >= max(least_share * values.size, 8):
+                yield float(end)
+
+
 def scene_range(grid: np.ndarray) -> SceneRange:
     """Find the values of the scene in a float64 band, whose NaNs are no data. An ordinary image's have no limits."""
     is_data = ~np.isnan(grid)
@@ -96,6 +118,10 @@ def scene_range(grid: np.ndarray) -> SceneRange:
     rare = values.size / 100
     too_cold = np.count_nonzero(values < low - REACH * span) > rare
     too_hot = np.count_nonzero(values > high + REACH * span) > rare
+    lowest = float(values.min())
+    # A sensor may also clip the sky to one value, which must stay dark. So only the usual no-data values count.
+    is_fill = lowest < low - REACH * span and (lowest == 0 or lowest <= -999) and np.mean(values == lowest) > 0.01
+    stuck = tuple(_stuck_values(grid, values, low - REACH * span, high + REACH * span))
     low = low - MARGIN * span if too_cold else -np.inf
     high = high + MARGIN * span if too_hot else np.inf
     # A border has one value, at an end of the range. A wide one would move the median even from within the limits.
@@ -103,4 +129,4 @@ def scene_range(grid: np.ndarray) -> SceneRange:
         is_border = values == end
         if is_border.mean() > (WIDE_BORDER if low <= end <= high else 0.01):
             values = values[~is_border]
-    return SceneRange(values, low, high)
+    return SceneRange(values, low, high, stuck, lowest if is_fill else None)

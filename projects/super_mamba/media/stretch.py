@@ -2,9 +2,10 @@
 
 from functools import cached_property
 
+import cv2
 import numpy as np
 
-from .scene_range import scene_range
+from .scene_range import scene_range, specks_and_lines
 
 MID_GREY = 114  # zero in the network's input, and what crops are padded with
 # A region beyond the scene's range gets this share of the grey levels, times the root of its share of the image.
@@ -41,7 +42,7 @@ class Stretch:
         self.dtype = sample.dtype
         grid = np.ma.getdata(sample).astype(np.float64)
         grid[np.ma.getmaskarray(sample) | np.isinf(grid)] = np.nan
-        values, low, high = scene_range(grid)
+        values, low, high, self._stuck, self._fill = scene_range(grid)
         self._curves = []
         for region in values[values < low], values[values > high]:
             if region.size > values.size * percentile / 100 and np.ptp(region):
@@ -52,15 +53,22 @@ class Stretch:
 
     def _levels(self, values: np.ndarray) -> np.ndarray:
         levels = np.sum([share * curve(values) for share, curve in self._curves], axis=0)
-        return np.where(np.isfinite(values), levels.round(), MID_GREY).astype(np.uint8)
+        is_data = np.isfinite(values)
+        if self._fill is not None:
+            is_data &= values != self._fill
+        return np.where(is_data, levels.round(), MID_GREY).astype(np.uint8)
 
     @cached_property
     def _table(self) -> np.ndarray:
         return self._levels(np.arange(2**16, dtype=np.uint16).view(self.dtype))
 
     def __call__(self, band: np.ndarray) -> np.ndarray:
-        """No-data values and NaN become mid grey."""
+        """No-data values and NaN become mid grey, and stuck pixels take their neighbours' level."""
         values = np.ma.getdata(band).astype(self.dtype, copy=False)  # the table is for one byte order
         levels = self._table.take(values.view(np.uint16)) if values.itemsize == 2 else self._levels(values)
+        for value in self._stuck:
+            # A hot square of 2x2 may be a target that saturates the sensor.
+            is_stuck = specks_and_lines(values == value, 2 if value > self._curves[-1][1].median else 3)
+            levels[is_stuck] = cv2.medianBlur(levels, 3)[is_stuck]
         levels[np.ma.getmask(band)] = MID_GREY
         return levels

@@ -59,9 +59,14 @@ def _needs_conversion(page: Any) -> bool:
     return page.photometric in _OTHER_COLOUR_SPACES and not (page.photometric == PHOTOMETRIC.YCBCR and is_jpeg)
 
 
+def _has_palette(page: Any) -> bool:
+    """GDAL may call such a page grey. ImageJ's table of 256 colours for a deep image is only a way to show it."""
+    return page.colormap is not None and page.colormap.shape[-1] == 2**page.bitspersample
+
+
 def _as_shown(page: Any, pixels: np.ndarray) -> np.ndarray:
     """Apply a page's palette or its inverted grey to its stored values, [height, width, bands]."""
-    if page.photometric == PHOTOMETRIC.PALETTE:
+    if _has_palette(page):
         palette = page.colormap.T
         return (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)[pixels[..., 0].astype(np.intp)]
     white = 2**page.bitspersample - 1 if pixels.dtype.kind in "bu" and isinstance(page.bitspersample, int) else 0
@@ -97,7 +102,7 @@ class TiffFile:
             raise
         self._has_mask = any(page.is_mask for page in pages)
         self._orientation = int(first.tags.valueof("Orientation", 1))
-        is_colour = first.photometric in (PHOTOMETRIC.PALETTE, *_OTHER_COLOUR_SPACES)
+        is_colour = _has_palette(first) or first.photometric in _OTHER_COLOUR_SPACES
         self._page_bands = 3 if is_colour else first.size // (first.imagewidth * first.imagelength)
         bands = self._page_bands * self._frames(None).shape[1]
         self.header = ImageHeader(first.imagewidth, first.imagelength, bands).turned(self._orientation)

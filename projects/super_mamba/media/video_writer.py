@@ -32,6 +32,7 @@ class VideoWriter:
         encoder.max_b_frames = 0  # so that a frame lasts until the next one's time, however uneven the times are
         if pixel_aspect:
             encoder.sample_aspect_ratio = pixel_aspect
+        self._rate = rate
         self._frame_ticks = max(round(TICKS_A_SECOND / rate), 1)
         self._last_tick: int | None = None
         self._lost_ticks = 0
@@ -40,11 +41,14 @@ class VideoWriter:
         """Add an RGB frame, to be shown `time` seconds from the start."""
         height, width = pixels.shape[:2]
         even = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)  # as the codec needs
-        tick = round(time * TICKS_A_SECOND) + self._lost_ticks
+        tick = round(time * TICKS_A_SECOND)
+        on_the_beat = round(round(time * self._rate) / self._rate * TICKS_A_SECOND)
+        # Matroska rounds times to milliseconds, which would make an even rate uneven.
+        tick = self._lost_ticks + (on_the_beat if abs(on_the_beat - tick) < TICKS_A_SECOND / 1000 else tick)
         if self._last_tick is None:
             if max(even.shape) > MAX_SIDE:
                 raise InputError(f"H.264 takes no side over {MAX_SIDE:,} pixels.")
-            self._stream.height, self._stream.width = even.shape[:2]
+            self._stream.codec_context.height, self._stream.codec_context.width = even.shape[:2]
         elif tick <= self._last_tick:  # the source's clock started anew, as in joined recordings
             self._lost_ticks += self._last_tick + self._frame_ticks - tick
             tick = self._last_tick + self._frame_ticks

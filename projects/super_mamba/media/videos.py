@@ -88,7 +88,7 @@ class Video:
         streams = [x for x in self._container.streams.video if not x.disposition & av.stream.Disposition.attached_pic]
         if not streams or streams[0].codec_context is None:
             self.close()
-            raise InputError(f"{path} cannot be read as a video: it has no pictures in a known codec.")
+            raise InputError(f"{path} cannot be read as a video: it is cut off, or has no pictures in a known codec.")
         self._stream = streams[0]
         self.stream_count = len(streams)
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 25)

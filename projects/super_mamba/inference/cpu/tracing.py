@@ -5,6 +5,7 @@ constants of whatever a layer derives from its weights.
 """
 
 import math
+import mmap
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -73,7 +74,8 @@ class Tracer(TorchDispatchMode):
         return x.untyped_storage().data_ptr() in self._maps
 
     def new_map(self, *shape: int, wide: bool = False) -> Tensor:
-        x = torch.empty(shape)
+        # A map is only an address. On the heap, the holes that it left would fill with small objects, size after size.
+        x = torch.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), dtype=torch.float32).view(shape)
         self._maps[x.data_ptr()] = x, Buffer(x.numel(), wide)
         return x
 

@@ -8,12 +8,13 @@ import tifffile
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 from shapely import Polygon
-from super_mamba.media.geotiff import WindowedTiff
 
 from geotiffs import write_geotiff
 from super_mamba.apis.geojson import write_geojson
-from super_mamba.datasets import opening, preprocessing, rasters
 from super_mamba.errors import InputError
+from super_mamba.media import preprocessing, rasters
+from super_mamba.media.gdal import GdalRaster
+from super_mamba.media.georeference import read_georeference
 from super_mamba.media.opening import open_raster
 from super_mamba.media.preprocessing import Preprocessing
 
@@ -34,7 +35,9 @@ BLANK = np.zeros((64, 64), np.uint8)
 def test_every_route_gives_the_same_pixels(tmp_path, monkeypatch, dtype, bands, options):
     monkeypatch.setattr(rasters, "_SAMPLES", 1000)
     monkeypatch.setattr(rasters, "_CHUNK_VALUES", 10_000)
-    ramp = np.linspace(20, 200, 300)[:, None]  # a window's own stretch would differ from the scene's
+    ramp = np.linspace(20, 200 if dtype == "uint8" else 400, 300)[
+        :, None
+    ]  # a window's own stretch would differ from the scene's
     pixels = (np.random.default_rng(0).uniform(0, 50, (200, 300, bands)) + ramp).astype(dtype)
     if "nodata" in options:
         pixels[:, :100] = options["nodata"]
@@ -42,13 +45,12 @@ def test_every_route_gives_the_same_pixels(tmp_path, monkeypatch, dtype, bands, 
     array = np.ma.masked_equal(pixels, options["nodata"]) if "nodata" in options else pixels
     expected = settings.conformed(~array if "photometric" in options else array, "array")
     view = settings.open(path)
-    assert isinstance(view.raster, WindowedTiff)
+    assert isinstance(view.raster, GdalRaster)
     assert np.array_equal(view.read((170, 30, 290, 140))[0], expected[30:140, 170:290])
     assert view.read((0, 0, 100, 200))[1] == ("nodata" not in options)
-    monkeypatch.setattr(opening, "find_spec", lambda name: None)
+    monkeypatch.setattr(tifffile.TiffPage, "is_geotiff", False)  # so that it is decoded whole
+    assert not isinstance(settings.open(path).raster, GdalRaster)
     assert np.array_equal(settings.read(path), expected)
-    with pytest.raises(InputError, match=r"super-mamba\[geo\]"):
-        open_raster(path).longitudes_latitudes(np.zeros((1, 2)))
 
 
 @pytest.mark.parametrize("dtype", ["u2", ">u2", "i2", "f2", "i4"])
@@ -84,7 +86,7 @@ def test_bad_tiffs_are_refused_before_they_are_decoded(tmp_path):
     )
     for name, cause in {
         "cut.tif": "cut off",
-        "virtual.tif": "not a TIFF",
+        "virtual.tif": "not JPEG, PNG, TIFF",
         "vast.tif": "limit is 5,000,000,000",
     }.items():
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
@@ -116,10 +118,11 @@ CORNERS = [GroundControlPoint(row, column, 10 + column / 100, 50 - row / 100) fo
 )
 def test_geojson_is_in_wgs_84_and_anticlockwise(tmp_path, place, bounds):
     raster = open_raster(write_geotiff(tmp_path / "x.tif", BLANK, **place))
-    write_geojson(path := tmp_path / "x.geojson", raster, np.array([[0.0, 0, 20, 40]]), [dict(score=1)])
+    on_map = read_georeference(raster.name)
+    write_geojson(path := tmp_path / "x.geojson", raster, on_map, np.array([[0.0, 0, 20, 40]]), [dict(score=1)])
     (feature,) = json.loads(path.read_text())["features"]
     polygon = Polygon(*feature["geometry"]["coordinates"])
     assert polygon.bounds == pytest.approx(bounds, abs=1e-6)
     assert polygon.exterior.is_ccw
-    write_geojson(path, raster, np.empty((0, 4)), [])
+    write_geojson(path, raster, on_map, np.empty((0, 4)), [])
     assert json.loads(path.read_text()) == dict(type="FeatureCollection", features=[])

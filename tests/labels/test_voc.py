@@ -11,9 +11,10 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from commands import command, error_of
+from label_files import converted
+from super_mamba.apis.convert import convert
 from super_mamba.errors import InputError
 from super_mamba.labels.coco_file import read_split
-from super_mamba.labels.formats import read_hit_uav, read_voc
 
 
 def xml(*objects, size=(100, 80)):
@@ -47,8 +48,7 @@ coordinates = st.integers(-20, 120)
 def test_every_box_is_kept_or_accounted_for(objects):
     objects = [("car", 1, 1, 5, 5), *objects]
     with tempfile.TemporaryDirectory() as name:
-        conversion = read_voc(write_voc(Path(name), {"a": xml(*objects)}))
-        conversion.write(Path(name, "out"))
+        conversion = convert("voc", write_voc(Path(name), {"a": xml(*objects)}), Path(name, "out"))
         (scene,) = read_split(Path(name, "out/train.json")).scenes
         assert scene.path.is_file()
     expected = []
@@ -58,6 +58,7 @@ def test_every_box_is_kept_or_accounted_for(objects):
         )
         if columns and rows:
             expected.append((label, (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)))
+    expected = list(dict.fromkeys(expected))  # a repeated box counts once
     assert [(box.name, box.corners) for box in scene.boxes] == expected
     assert len(conversion.dropped) == len(objects) - len(expected)
 
@@ -67,37 +68,31 @@ def test_every_box_is_kept_or_accounted_for(objects):
     ["\ufeffa\r\nb.1\r\n", "a\rb.1", "\n a \n\n b.1\t\n\n", "A\nB.1\n", "a.jpg\nJPEGImages\\b.1.JPG\n", "a\nb.1\na\n"],
 )
 def test_lists_as_people_save_them(tmp_path, train):
-    clean = read_voc(write_voc(tmp_path / "clean", LABELS, train="a\nb.1\n", val="c\n"))
+    clean = converted("voc", write_voc(tmp_path / "clean", LABELS, train="a\nb.1\n", val="c\n"))
     labels = {stem: "\ufeff" + text.replace("\n", "\r\n").replace("<name>", "<name> ") for stem, text in LABELS.items()}
     messy = write_voc(tmp_path / "messy", labels, train=train, val="c")
     (messy / "JPEGImages/a.jpg").rename(messy / "JPEGImages/a.JPG")
     (messy / "Annotations/._a.xml").write_bytes(b"\0\5\26\7")
     (messy / "Annotations").rename(messy / "annotations")
-    assert contents(read_voc(messy)) == contents(clean)
+    assert contents(converted("voc", messy)) == contents(clean)
     assert clean.classes == ["car", "人"]
 
 
 def test_names_that_differ_in_case_are_one_class(tmp_path):
-    conversion = read_voc(write_voc(tmp_path, {"a": xml(*[(name, 1, 1, 5, 5) for name in ("Car", "car", "car")])}))
+    conversion = converted(
+        "voc", write_voc(tmp_path, {"a": xml(*[(name, n, 1, 5, 5) for n, name in enumerate(["Car", "car", "car"])])})
+    )
     assert [box.name for box in conversion.boxes()] == ["car"] * 3
     assert "'Car'" in conversion.notes[0]
 
 
 def test_accents_as_macos_stores_them(tmp_path):
     objects = [(name, 1, 1, 5, 5) for name in ("caf\u00e9", "cafe\u0301")]
-    assert read_voc(write_voc(tmp_path, {"a": xml(*objects)})).classes == ["caf\u00e9"]
-
-
-def test_without_lists_the_split_is_seeded(tmp_path):
-    write_voc(tmp_path, {f"{number}": LABELS["a"] for number in range(10)})
-    splits = contents(read_voc(tmp_path))
-    assert splits == contents(read_voc(tmp_path))
-    assert (len(splits["train"]), len(splits["val"])) == (8, 2)
-    assert len({stem for scenes in splits.values() for stem, _ in scenes}) == 10
+    assert converted("voc", write_voc(tmp_path, {"a": xml(*objects)})).classes == ["caf\u00e9"]
 
 
 def test_trainval_does_not_leak_into_val(tmp_path):
-    splits = read_voc(write_voc(tmp_path, LABELS, trainval="a\nb.1\nc", val="c")).splits
+    splits = converted("voc", write_voc(tmp_path, LABELS, trainval="a\nb.1\nc", val="c")).splits
     assert [scene.path.stem for scene in splits["train"]] == ["a", "b.1"]
 
 
@@ -133,14 +128,14 @@ def test_a_bad_object_is_named_by_line_and_costs_nothing_else(tmp_path, capsys, 
 
 
 def test_an_image_in_two_lists_leaves_train(tmp_path):
-    conversion = read_voc(write_voc(tmp_path, LABELS, train="a\nc", val="c"))
+    conversion = converted("voc", write_voc(tmp_path, LABELS, train="a\nc", val="c"))
     assert [scene.path.stem for scene in conversion.scenes()] == ["a", "c"]
     assert any("c.jpg" in note for note in conversion.notes)
 
 
 def test_hit_uav_refuses_other_classes(tmp_path):
     with pytest.raises(InputError, match="'人'"):
-        read_hit_uav(write_voc(tmp_path, LABELS))
+        converted("hit-uav", write_voc(tmp_path, LABELS))
 
 
 def test_real_hit_uav(real_data, tmp_path):

@@ -7,10 +7,15 @@ from PIL import Image
 from super_mamba.datasets.profile import check_images
 from super_mamba.errors import InputError
 from super_mamba.labels.scenes import Scene, Split
-from super_mamba.media.images import read_header, read_pixels
+from super_mamba.media.opening import open_raster, read_header
 from super_mamba.media.preprocessing import Preprocessing
 
 GREY = np.arange(240, dtype=np.uint8).reshape(12, 20)
+
+
+def read_pixels(path):
+    raster = open_raster(path)
+    return raster.read((0, 0, raster.width, raster.height))
 
 
 def bands_of(*paths):

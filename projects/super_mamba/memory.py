@@ -1,4 +1,4 @@
-"""Keeping freed memory for the next step."""
+"""What glibc does with freed memory."""
 
 import ctypes
 import platform
@@ -12,3 +12,9 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 2**28)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def release_freed_memory() -> None:
+    """Give the system back the holes in the heap."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

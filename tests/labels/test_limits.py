@@ -18,8 +18,8 @@ import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from super_mamba.cli import main
-from super_mamba.media.images import read_pixels
-sys.exit(main(sys.argv[1:]) if sys.argv[1] == "convert" else read_pixels(sys.argv[1]))
+from super_mamba.media.opening import open_raster
+sys.exit(main(sys.argv[1:]) if sys.argv[1] == "convert" else open_raster(sys.argv[1]))
 """
 
 

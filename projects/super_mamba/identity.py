@@ -14,6 +14,7 @@ Parts = tuple[str, ...]
 
 # Folders that say what kind of file they hold, and nothing about which image it is.
 IMAGE_FOLDER = re.compile(r"(jpe?g|png)?[ _-]?(images?|imgs?)|data")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f]+")
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z][A-Za-z0-9]*:[/\\]")  # on any system, or as a URL
 MOST_NAMESAKES_FROM_ELSEWHERE = 100  # a name whose folders fit none of more images than this is none of theirs
 
@@ -24,10 +25,11 @@ def folded(text: str) -> str:
 
 
 def class_name(text: Any) -> str:
-    """Clean a class's name of spaces around it, and of accents as macOS stores them."""
-    if text is None or not str(text).strip():
+    """Clean a class's name of control characters, of spaces around it, and of accents as macOS stores them."""
+    name = _CONTROL_CHARACTERS.sub(" ", "" if text is None else str(text)).strip()
+    if not name:
         raise ValueError("a class has no name")
-    return unicodedata.normalize("NFC", str(text).strip())
+    return unicodedata.normalize("NFC", name)
 
 
 def distinct_classes(names: Iterable[str]) -> list[str]:

@@ -75,6 +75,16 @@ def test_a_validation_that_was_cut_short_is_made_on_resuming(scenes, unbroken, t
     assert "other settings for train_dataloader.batch_size." in capsys.readouterr().out
 
 
+def test_resuming_brings_back_the_runs_options_but_none_that_could_run_code(scenes, tmp_path, capsys):
+    options = "optim_wrapper.optimizer.lr=0.002", "optim_wrapper.precision=fp32", "optim_wrapper.optimizer.type=AdamW"
+    assert quick_train(scenes, tmp_path, *options, "--max-time", 0.001) == 0
+    words = "--work-dir", tmp_path, "--resume", "--cfg-options", options[2], "train_dataloader.batch_size=4"
+    assert command("train", "super-mamba_n", *words) == 0
+    assert "other settings for train_dataloader.batch_size." in capsys.readouterr().out
+    assert command("train", "super-mamba_n", *words[:3]) == 0
+    assert "other settings for optim_wrapper.optimizer.type." in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_signal_to_the_whole_job_while_it_writes(scenes, unbroken, tmp_path, number):
     settings = [*SMALL_CROPS, *RECIPE, SAVE_ALWAYS, "train_dataloader.num_workers=1"]

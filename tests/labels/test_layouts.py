@@ -136,6 +136,7 @@ def test_coco_layouts(tmp_path, label_file, images, name):
         "path: /content/set\ntrain: /content/set/images/train\nval: C:\\set\\images\\val",
         "train: set/images/train\nval: set/images/val",
         "nc: 1",
+        "train: Images/TRAIN\nval: images\\Val",
     ],
 )
 @pytest.mark.parametrize("source", [".", "set.yml"])
@@ -301,3 +302,9 @@ def test_windows_drives_give_whole_paths(tmp_path, monkeypatch):
     monkeypatch.setattr("os.path.relpath", across_drives)
     convert("voc", tmp_path / "set", tmp_path / "out")
     assert f'"{Path(tmp_path, "set/val/c.png").resolve()}"' in (tmp_path / "out/val.json").read_text()
+
+
+def test_darknets_valid_is_the_val_split_whatever_its_list_is_called(tmp_path):
+    files = files_of("yolo", "obj", "obj", lefts=FLAT) | {"obj.data": "train = data/a.list\nvalid = data/test.txt"}
+    files |= {"a.list": "data/obj/a.png\ndata/obj/b.png", "test.txt": "data/obj/c.png\ndata/obj/d.png"}
+    assert lefts_of(converted("yolo", write(tmp_path, files))) == FLAT

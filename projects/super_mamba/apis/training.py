@@ -17,7 +17,7 @@ from ..datasets.leaks import image_fingerprints, leak_warnings
 from ..datasets.profile import check_images, object_sides, require_bands, require_known_classes
 from ..devices import choose_device
 from ..engine.checkpoint import read_checkpoint, stored_profile
-from ..engine.config import config_profile, differences, fit_loader, is_classifier
+from ..engine.config import config_profile, differences, fit_loader, is_classifier, restore_options
 from ..errors import InputError
 from ..files import fingerprint, naming_when_full
 from ..labels.coco_file import read_split
@@ -48,7 +48,7 @@ def _name_empty_boxes(split: Split) -> None:
 
 
 def _name_changes(config: Config, resumed: dict) -> None:
-    """A stored config is never run, so forgotten `--cfg-options` change the recipe."""
+    """A stored config is never run, so another config file, or new `--cfg-options`, change the recipe."""
     parts = "model", "train_dataloader", "train_cfg", "optim_wrapper", "custom_hooks", "randomness"
     changed = [name for part in parts for name in differences(config.get(part), resumed.get(part), part)]
     if changed := [name for name in changed if not name.endswith(("max_epochs", "max_minutes", "ann_file", "foreach"))]:
@@ -101,6 +101,7 @@ def train(config: Config, epochs: int | None = None, minutes: float | None = Non
     start_from = _starting_point(config)
     resumed = start_from[1]["config"] if start_from and config.get("resume") else None
     if resumed:
+        restore_options(config, resumed)
         config.data_root = config.get("data_root") or resumed["data_root"]
         config.train_cfg.update({key: resumed["train_cfg"][key] for key in ("max_epochs", "max_minutes")})
     if epochs or minutes:

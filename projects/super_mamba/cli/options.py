@@ -121,10 +121,6 @@ def add_config_and_data(parser: argparse.ArgumentParser) -> None:
 
 def config_from(source: str, cfg_options: list[str], **flags: Any) -> Any:
     """The config, changed by `--cfg-options` and then by the flags that were given."""
-    from mmengine import DictAction
+    from ..engine.config import load_config, parse_options
 
-    from ..engine.config import load_config
-
-    parsed = argparse.Namespace()
-    DictAction([], "settings")(argparse.ArgumentParser(), parsed, cfg_options)
-    return load_config(source, parsed.settings | {key: value for key, value in flags.items() if value})
+    return load_config(source, parse_options(cfg_options) | {key: value for key, value in flags.items() if value})

@@ -29,10 +29,10 @@ def run(args: argparse.Namespace) -> None:
     from ..engine.distributed import processes
     from ..evaluation.scoring import headline
 
-    flags = {"optim_wrapper.precision": args.amp and "mixed", "fine_tune": args.fine_tune, "device": args.device}
-    config = config_from(
-        args.config, args.cfg_options, data_root=args.data, work_dir=args.work_dir, resume=args.resume, **flags
-    )
+    options = args.cfg_options + ["optim_wrapper.precision=mixed"] * args.amp
+    flags = dict(data_root=args.data, work_dir=args.work_dir, fine_tune=args.fine_tune, device=args.device)
+    config = config_from(args.config, options, resume=args.resume, **flags)
+    config.cfg_options = options  # for a later --resume
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem)))
     with processes(args.launcher, config.get("device")) as config.launcher:
         best = train(config, args.epochs, args.max_time)

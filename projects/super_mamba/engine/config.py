@@ -1,12 +1,14 @@
 """Finding a config, and fitting it to a dataset."""
 
-from collections.abc import Iterator
+import argparse
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
+from mmengine import Config, DictAction
 
 from ..datasets.profile import DataProfile, profile_split
 from ..errors import InputError
@@ -15,10 +17,34 @@ from ..labels.scenes import Split
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has a copy of the configs. In a clone they lie at the top, and on Windows the link to them may be no link.
 SHIPPED_CONFIGS = _PACKAGE / ".mim/configs" if (_PACKAGE / ".mim/configs").is_dir() else _PACKAGE.parents[1] / "configs"
+_HARMLESS_OPTION = re.compile(
+    r"[\w.]+=([-+\d.e,()\[\] ]|true|false|none)+|[\w.]+\.(precision|merge|metric)=\w+", re.IGNORECASE
+)
 
 
 def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED_CONFIGS.glob("[!_]*/**/*.py"))}
+
+
+def parse_options(options: Sequence[str]) -> dict[str, Any]:
+    """Parse the words of `--cfg-options` as MMEngine does."""
+    parsed = argparse.Namespace()
+    DictAction([], "settings")(argparse.ArgumentParser(), parsed, options)
+    return parsed.settings
+
+
+def restore_options(config: Config, resumed: dict) -> None:
+    """Apply the `--cfg-options` that a resumed run was given, unless they are given anew.
+
+    A checkpoint must not run code, so only numbers, truth values and a few choices come from it.
+    """
+    given = config.get("cfg_options", [])
+    keys = {*parse_options(given), "resume", "work_dir", "data_root", "load_from", "fine_tune", "device"}
+    stored = (str(option) for option in resumed.get("cfg_options", []))
+    restored = [x for x in stored if _HARMLESS_OPTION.fullmatch(x) and x.partition("=")[0] not in keys]
+    with building("options", "last.pth"):
+        config.merge_from_dict(parse_options(restored))
+    config.cfg_options = [*restored, *given]
 
 
 def load_config(source: str, overrides: dict[str, Any] | None = None) -> Config:

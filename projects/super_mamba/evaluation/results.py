@@ -82,7 +82,11 @@ def _images_by_name(keys: Collection[tuple[str, str | None]], split: Split, path
     index = ImageIndex(paths, [scene.file_name for scene in split.scenes])
     candidates = index.candidates({name: None for name, _ in keys})
     namesakes = {name: set(images) for name, images in candidates.items() if len(images) > 1}
-    chosen = {(name, x): by_id[x] for name, x in keys if x in by_id and by_id[x] in namesakes.get(name, ())}
+    chosen = {
+        (name, key): by_id[key]
+        for name, key in keys
+        if key in by_id and by_id[key] in namesakes.get(name, ()) and key.lstrip("0") != Path(name).stem.lstrip("0")
+    }  # an id that only repeats the stem says nothing
     found = index.require_one_each({key[0]: candidates[key[0]] for key in keys if key not in chosen}, path)
     return {key: found[key[0]] for key in keys if key[0] in found} | chosen
 

@@ -110,12 +110,19 @@ def _scene(image: dict, folder: Path) -> Scene:
     return Scene(folder / name, width, height, [], partner, image["id"], name)
 
 
+def _is_polygon(values: Any) -> bool:
+    try:
+        return len(values) >= 6 and len(values) % 2 == 0 and math.isfinite(sum(values))
+    except TypeError:
+        return False
+
+
 def _polygons(segmentation: Any) -> list[list[float]] | None:
     """Give an annotation's polygons. A mask in run-length form has none."""
     if not isinstance(segmentation, list) or not segmentation:
         return None
     polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
-    return [x for x in polygons if isinstance(x, list) and len(x) >= 6 and len(x) % 2 == 0] or None
+    return list(filter(_is_polygon, polygons)) or None
 
 
 def _box(annotation: dict, name: str) -> Box:

@@ -21,6 +21,8 @@ from .scenes import Box, Scene, require_few_enough_boxes
 from .source import SourceFolder
 from .splits import Splits
 
+NAMES_IN_A_NOTE = 5
+
 
 def empty_scene(image: Path) -> Scene:
     return Scene(image, *read_header(image)[:2])
@@ -97,7 +99,9 @@ class Conversion:
 
     def note_some(self, things: list, what: str) -> None:
         if things:
-            self.notes.append(f"{what}: {len(things)}, such as {', '.join(map(str, sorted(things)[:3]))}.")
+            self.notes.append(
+                f"{what}: {len(things)}, such as {', '.join(map(str, sorted(things)[:NAMES_IN_A_NOTE]))}."
+            )
 
     def settle_classes(self, known: list[str] | None = None, closed: bool = False) -> None:
         """Set the classes. `known` ones come first; with `closed` there may be no others. Letter case makes none."""
@@ -138,10 +142,13 @@ class Conversion:
             scene.boxes = list(distinct.values())
 
     def _name_bad_polygons(self) -> None:
-        """Check four-cornered outlines, which are oriented boxes. Traced ones touch themselves all the time."""
-        boxes = [box for box in self.boxes() if box.polygons and list(map(len, box.polygons)) == [8]]
-        outlines = shapely.polygons(np.array([box.polygons for box in boxes], float).reshape(-1, 4, 2))
-        places = [self._places[id(boxes[index])] for index in np.flatnonzero(~shapely.is_valid(outlines))]
+        outlines = [(box, polygon) for box in self.boxes() for polygon in box.polygons or ()]
+        if not outlines:
+            return
+        points = np.array([value for _, polygon in outlines for value in polygon], float).reshape(-1, 2)
+        owners = np.repeat(range(len(outlines)), [len(polygon) // 2 for _, polygon in outlines])
+        is_valid = shapely.is_valid(shapely.polygons(shapely.linearrings(points, indices=owners)))
+        places = list({self._places[id(outlines[index][0])] for index in np.flatnonzero(~is_valid)})
         self.note_some(places, "Polygons that cross themselves or have no area, whose upright bounds are kept")
 
     def _keep_splits_apart(self) -> None:
@@ -160,14 +167,11 @@ class Conversion:
         self.splits = {name: list(scenes.values())[::-1] for name, scenes in files.items()}
 
     def _name_classes_with_no_examples(self) -> None:
-        by_split = {
-            name: {box.name for x in scenes for box in x.boxes if not box.ignored}
-            for name, scenes in self.splits.items()
-        }
-        if "train" in by_split:
-            elsewhere = set().union(*by_split.values()) - by_split["train"]
-            for name in filter(elsewhere.__contains__, self.classes):
-                self.notes.append(f"Warning: the class {name!r} has no boxes in train, so it cannot be learned.")
+        learned = {box.name for scene in self.splits.get("train", ()) for box in scene.boxes if not box.ignored}
+        if "train" in self.splits and (others := [name for name in self.classes if name not in learned]):
+            self.notes.append(
+                f"Warning: these classes have no boxes in train, so cannot be learned: {', '.join(others)}."
+            )
 
     def finish(self, recipe: HoldOut = DEFAULT) -> "Conversion":
         """Check the whole, keep held-out images out of train, and make a val split where there is none."""

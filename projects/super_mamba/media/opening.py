@@ -11,7 +11,7 @@ from .rasters import ImageHeader, Raster, reading
 from .tiff import TiffFile
 
 IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".pgm", ".ppm", ".pnm"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".pgm", ".ppm", ".pnm"}
     | {".tif", ".tiff", ".jp2", ".j2k"}
 )
 # GDAL is always told the format, since some of those that it would find point to other files and hosts.

@@ -53,7 +53,7 @@ class Preprocessing:
 
 def has_transparency(raster: Raster) -> bool:
     """Whether a raster's last band is a mask. Files cannot say, since tools flag near infrared as alpha too."""
-    last = np.ma.getdata(raster.survey.sample)[..., -1]
+    last = np.nan_to_num(np.ma.getdata(raster.survey.sample)[..., -1])
     highest = np.iinfo(last.dtype).max if last.dtype.kind in "iu" else 1
     opaque = last.max().item()
     is_usual = opaque in (0, 255, 65535, highest)  # GDAL writes 255 in floats and in wide integers too

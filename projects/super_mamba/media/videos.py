@@ -84,6 +84,7 @@ class Video:
         except (av.FFmpegError, OSError) as error:
             self._file.close()
             raise InputError(f"{path} cannot be read as a video: it is damaged, cut off, or no video.") from error
+        self.format_name = self._container.format.name
         self._hear(logs)
         streams = [x for x in self._container.streams.video if not x.disposition & av.stream.Disposition.attached_pic]
         if not streams or streams[0].codec_context is None:
@@ -103,7 +104,7 @@ class Video:
     def _hear(self, logs: list[tuple[int, str, str]]) -> None:
         """Keep the container's first complaint. Decoders log harmless ones too, so their frames' flags count."""
         for _, source, message in logs:
-            if source == self._container.format.name:
+            if source == self.format_name:
                 self._damage = self._damage or message.strip().rstrip(".")
 
     def _packets(self) -> Iterator[Any]:
@@ -144,7 +145,7 @@ class Video:
     def _ends_within_a_packet(self) -> bool:
         """FFmpeg drops the cut last packet of a transport stream without a word."""
         size = self.path.stat().st_size
-        return self._container.format.name == "mpegts" and all(size % length for length in _TRANSPORT_PACKET_BYTES)
+        return self.format_name == "mpegts" and all(size % length for length in _TRANSPORT_PACKET_BYTES)
 
     def __iter__(self) -> Iterator[tuple[Raster, float]]:
         count = 0
@@ -175,7 +176,7 @@ def is_video(path: Path) -> bool:
     except InputError:
         return False
     try:
-        return bool(next(iter(video)))
+        return video.format_name != "mjpeg" and bool(next(iter(video)))  # which is any file with a JPEG inside
     except InputError:
         return False
     finally:

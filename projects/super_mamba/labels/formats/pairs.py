@@ -29,7 +29,11 @@ def read_pairs(
     stems = sorted(files.keys() & labels.keys())
     source.use(labels[stem] for stem in stems)
     source.skip(labels.values(), "a label file with no image of its own")
-    conversion.note_some([x for x in labels.keys() - files.keys() if labels[x] in source.used], "Labels with no image")
+    for stem in sorted(labels.keys() - files.keys()):
+        if labels[stem] in source.used:  # a file with the labels of many images
+            conversion.dropped.append(f"{labels[stem]}, the boxes of {stem}: there is no such image")
+    for split, listed in (stated or {}).items():
+        conversion.note_some(list(set(listed) - set(stems)), f"Listed for {split}, but with no image or no labels")
 
     # Lists name a pair by its stem, which VEDAI's images have only a part of.
     pairs = {stem: files[stem] if folded(files[stem].stem) == stem else files[stem].with_stem(stem) for stem in stems}

@@ -1,5 +1,6 @@
 """A YOLO dataset's settings: its classes, its key points, and where its splits are."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -63,10 +64,26 @@ def _from_name_lists(source: SourceFolder) -> YoloSettings:
     return YoloSettings(longest, {str(number): name for number, name in enumerate(lists[longest])})
 
 
+def _in_any_case(folder: Path, entry: str | Path) -> Path | None:
+    """Find a path as Windows and macOS would, on which the settings may have been written."""
+    path = folder
+    for part in Path(entry).parts:
+        if not (path / part).exists():
+            matches = [x for x in path.iterdir() if folded(x.name) == folded(part)] if path.is_dir() else []
+            if len(matches) != 1:
+                return None
+            part = matches[0].name
+        path /= part
+    return absolute(path)
+
+
+def _first_found(entries: Iterable[str | Path], folders: list[Path]) -> Path | None:
+    return next(filter(None, (_in_any_case(folder, entry) for entry in entries for folder in folders)), None)
+
+
 def _as_written(entry: str, folders: list[Path]) -> Path | None:
     """Find a path, also without Roboflow's needless "../"."""
-    spellings = [entry.replace("\\", "/")] + ["/".join(name_parts(entry))] * entry.startswith("..")
-    return next((absolute(folder / x) for x in spellings for folder in folders if (folder / x).exists()), None)
+    return _first_found([entry.replace("\\", "/")] + ["/".join(name_parts(entry))] * entry.startswith(".."), folders)
 
 
 def _from_elsewhere(entry: str, folders: list[Path]) -> Path | None:
@@ -74,8 +91,7 @@ def _from_elsewhere(entry: str, folders: list[Path]) -> Path | None:
     parts = name_parts(entry)
     splits = [index for index, part in enumerate(parts) if split_name(part)]
     last_start = splits[-1] if splits else len(parts) - 1 if is_absolute(entry) else 0
-    tails = (Path(*parts[start:]) for start in range(1, last_start + 1))
-    return next((folder / tail for tail in tails for folder in folders if (folder / tail).exists()), None)
+    return _first_found((Path(*parts[start:]) for start in range(1, last_start + 1)), folders)
 
 
 def _add_places(settings: YoloSettings, entries: dict[str, list[str]], folders: list[Path]) -> None:
@@ -93,6 +109,19 @@ def _add_places(settings: YoloSettings, entries: dict[str, list[str]], folders: 
                 raise InputError(f"{settings.file} names {entry}, which does not exist.")
 
 
+def _add_darknet_places(source: SourceFolder, settings: YoloSettings) -> None:
+    """Read the lists that Darknet's obj.data names, as in `valid = data/test.txt`. They lie beside it."""
+    for file in source.with_suffix(".data"):
+        for _, line in lines_of(file):
+            key, _, entry = map(str.strip, line.partition("="))
+            if name := split_name(key):
+                place = _first_found([name_parts(entry)[-1]], [file.parent, source.root])
+                if place is None:
+                    raise InputError(f"{file} names {entry}, which does not exist.")
+                settings.places.setdefault(name.split, []).append(place)
+                source.use([file])
+
+
 def _texts(file: Path, key: str, value: Any) -> list[str]:
     values = [value] if isinstance(value, str) else list(value.values() if isinstance(value, dict) else value)
     if not all(isinstance(x, str) for x in values):  # nested aliases could spell out gigabytes
@@ -103,7 +132,9 @@ def _texts(file: Path, key: str, value: Any) -> list[str]:
 def read_settings(source: SourceFolder) -> YoloSettings:
     file = _find_yaml(source)
     if file is None:
-        return _from_name_lists(source)
+        settings = _from_name_lists(source)
+        _add_darknet_places(source, settings)
+        return settings
     content = _loaded(file)
     content = {key.lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
     listed = content.get("names")

@@ -4,7 +4,7 @@ from typing import Any
 
 from . import compat
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 compat.install()
 

@@ -30,6 +30,14 @@ def test_a_known_class_scores_as_before_on_the_same_picture(name, old_bands, new
     assert new.bbox_head.head_module.cls_preds[0][2].bias[1].item() == fresh_bias
 
 
+def test_yolov5_keeps_its_boxes_and_its_known_classes():
+    old, new = (detector("yolov5_n", **{"bbox_head.head_module.num_classes": count}) for count in (3, 2))
+    checkpoint = dict(state_dict=old.state_dict(), classes=["Person", "Car", "Bus"], preprocessing=dict(bands=3))
+    name = "bbox_head.head_module.convs_pred.0.weight"
+    after = transferred(new, checkpoint, ["car", "boat"], 3)[name].unflatten(0, (3, 7))
+    assert after[:, :6].equal(old.state_dict()[name].unflatten(0, (3, 8))[:, [0, 1, 2, 3, 4, 6]])
+
+
 def test_one_flag_starts_from_the_shipped_weights(scenes, tmp_path):
     assert quick_train(scenes, tmp_path, "--fine-tune", "super-mamba_n_hit-uav", "--epochs", 5) == 0
     checkpoint = torch.load(tmp_path / "best.pth")

@@ -308,3 +308,12 @@ def test_darknets_valid_is_the_val_split_whatever_its_list_is_called(tmp_path):
     files = files_of("yolo", "obj", "obj", lefts=FLAT) | {"obj.data": "train = data/a.list\nvalid = data/test.txt"}
     files |= {"a.list": "data/obj/a.png\ndata/obj/b.png", "test.txt": "data/obj/c.png\ndata/obj/d.png"}
     assert lefts_of(converted("yolo", write(tmp_path, files))) == FLAT
+
+
+@pytest.mark.parametrize("kind", SUFFIXES)
+def test_labels_are_not_given_to_namesakes_in_another_folder(tmp_path, kind):
+    files = files_of(kind, "images/{}", "labels/{}")
+    files |= {"images/train/day/e.png": None, f"labels/train/night/e.{SUFFIXES[kind]}": label(kind, 50)}
+    conversion = converted(kind, write(tmp_path, files))
+    assert lefts_of(conversion)["train"].get("e") is None
+    assert f"labels/train/night/e.{SUFFIXES[kind]}" in skipped_names(conversion)

@@ -64,6 +64,15 @@ def test_the_frames_after_damage_are_still_read(tmp_path):
     assert times[-1] == pytest.approx(29 / 25)
 
 
+def test_a_lossless_frame_that_fails_its_checksum_is_named(tmp_path):
+    path = write_video(tmp_path / "a.mkv", PAN, level="3", slicecrc="1")
+    content = path.read_bytes()
+    middle = len(content) // 2 + 50
+    path.write_bytes(content[:middle] + bytes(9) + content[middle + 9 :])
+    with pytest.raises(InputError, match="CRC mismatch"):
+        read(path)
+
+
 def test_a_recording_that_starts_between_key_frames_is_whole(tmp_path):
     path = write_video(tmp_path / "a.ts", PAN, "libx264", "yuv420p", g="10", bf="0")
     content = path.read_bytes()

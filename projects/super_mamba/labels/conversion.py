@@ -134,6 +134,8 @@ class Conversion:
 
     def _drop_repeated_boxes(self) -> None:
         for scene in self.scenes():
+            if len({box.corners for box in scene.boxes}) == len(scene.boxes):
+                continue
             distinct: dict[tuple, Box] = {}
             for box in scene.boxes:
                 first = distinct.setdefault((box.corners, box.name, box.ignored, str(box.polygons)), box)

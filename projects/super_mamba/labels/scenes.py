@@ -24,7 +24,7 @@ class Box:
     def size_area(self) -> float:
         """The area that decides the object's size bucket."""
         left, top, right, bottom = self.corners
-        return self.area or round(right - left, 9) * round(bottom - top, 9)
+        return self.area or round((right - left) * (bottom - top), 6)
 
 
 @dataclass(slots=True)
@@ -65,7 +65,9 @@ def require_few_enough_boxes(scenes: Iterable[Scene], source: Path) -> None:
 
 def bounds(points: list[float]) -> Corners:
     """Give the upright box around points, which are x, y, x, y..."""
-    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+    x = points[::2]
+    y = points[1::2]
+    return min(x), min(y), max(x), max(y)
 
 
 def polygon_box(polygon: list[float], name: str | None, difficult: int = 0) -> Box:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 from ..errors import InputError
 from ..files import absolute
-from ..identity import ImageIndex, folded
+from ..identity import ImageIndex, folded, name_parts
 from ..media.opening import IMAGE_SUFFIXES
 from .folder_names import is_image_folder, is_label_folder, split_name, split_of_folders
 from .source import SourceFolder
@@ -56,7 +57,7 @@ class _LabelPairing:
         above = [name for name in takewhile(lambda x: not is_image_folder(x), names) if not split_name(name)]
         return [split.split, *above] if split else above
 
-    def _pair(self, label_naming: Naming, image_naming: Naming) -> None:
+    def _pair(self, label_naming: Naming, image_naming: Naming, whole_names: bool = False) -> None:
         """Try the folders in which nothing is paired yet. In the others, a file that is left has no partner."""
         image_folders = {image.parent for image in self.pairs}
         label_folders = {label_file.parent for label_file in self.pairs.values()}
@@ -70,6 +71,8 @@ class _LabelPairing:
         names = [Path(*image_naming(image), image.name) for image in images]
         index = ImageIndex(names, names, IMAGE_SUFFIXES, shown=images)
         for name, found in index.match(by_name, self.source.path).items():
+            if whole_names and len(name_parts(name)) > len(names[found].parts):
+                continue
             for label_file in by_name[name]:
                 first = self.pairs.setdefault(images[found], label_file)
                 if first != label_file and read_label_file(first) != read_label_file(label_file):
@@ -77,8 +80,9 @@ class _LabelPairing:
 
     def run(self) -> dict[Path, Path]:
         self._pair(self._folders, self._folders)
-        for image_naming in (lambda image: self._loose_folders(image, self._with_labels), self._without_subfolders):
-            self._pair(lambda label_file: self._loose_folders(label_file, self._with_images), image_naming)
+        label_naming = partial(self._loose_folders, with_other_kind=self._with_images)
+        self._pair(label_naming, partial(self._loose_folders, with_other_kind=self._with_labels))
+        self._pair(label_naming, self._without_subfolders, whole_names=True)
         return {image: self.pairs[image] for image in self._images if image in self.pairs}
 
 

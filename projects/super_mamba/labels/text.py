@@ -47,9 +47,10 @@ def numbers(words: Iterable[Any]) -> list[float]:
     values = []
     for word in words:
         try:
-            values.append(float(word))
+            value = float(word)
         except (TypeError, ValueError):
-            values.append(math.nan)
-        if not math.isfinite(values[-1]):
+            value = math.nan
+        if value - value:  # which is 0 unless it is NaN or infinite
             raise ValueError(f"{word!r} is not a number")
+        values.append(value)
     return values

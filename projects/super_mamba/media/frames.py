@@ -14,7 +14,7 @@ from ..errors import InputError
 from .opening import has_image_suffix, opened
 from .preprocessing import Preprocessing, View
 from .rasters import ArrayRaster, Raster
-from .sources import Content, Input
+from .sources import UNREAD_FORMATS, Content, Input
 from .videos import Video, is_video
 
 STACK_RATE = 10  # frames a second, at which a stack of images is drawn
@@ -50,6 +50,8 @@ def _video_rasters(path: Path) -> Iterator[tuple[Raster, Position]]:
 def _rasters(content: Content, model_bands: int) -> Iterator[tuple[Raster, Position | None]]:
     if isinstance(content, np.ndarray):
         yield ArrayRaster(content), None
+    elif reason := UNREAD_FORMATS.get(content.suffix.lower()):
+        raise InputError(f"{content} is in {reason}.")
     elif not has_image_suffix(content) and is_video(content):
         yield from _video_rasters(content)
     else:

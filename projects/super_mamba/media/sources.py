@@ -21,8 +21,12 @@ Sources = Source | Sequence[Source]
 Content = Path | np.ndarray
 
 _WITH_GDAL_TRANSLATE = "a format that is not read; `gdal_translate` makes a GeoTIFF of it"
-_REASONS = dict.fromkeys([".vrt", ".img", ".ntf", ".nitf", ".ecw", ".sid", ".hdr", ".nc", ".h5"], _WITH_GDAL_TRANSLATE)
-_REASONS |= dict.fromkeys([".dng", ".heic", ".heif", ".avif", ".jxl"], "a format that is not read; save it as TIFF")
+UNREAD_FORMATS = dict.fromkeys(
+    [".vrt", ".img", ".ntf", ".nitf", ".ecw", ".sid", ".hdr", ".nc", ".h5"], _WITH_GDAL_TRANSLATE
+)
+UNREAD_FORMATS |= dict.fromkeys(
+    [".dng", ".heic", ".heif", ".avif", ".jxl"], "a format that is not read; save it as TIFF"
+)
 
 
 class Input(NamedTuple):
@@ -62,8 +66,6 @@ class InputSearch:
         """Give the file itself, or the images and videos in a folder and its subfolders or that fit a pattern."""
         path = Path(source)
         if path.is_file():
-            if reason := _REASONS.get(path.suffix.lower()):
-                raise InputError(f"{path} is in {reason}.")
             return [path]
         if "://" in str(source):
             raise InputError(f"{source} is not a local file. Download it first.")
@@ -76,10 +78,10 @@ class InputSearch:
         for file in listed:
             if out and file.parent.resolve().is_relative_to(out):
                 skipped[file] = "in the output folder"
-            elif has_image_suffix(file) or (file.suffix.lower() not in _REASONS and is_video(file)):
+            elif has_image_suffix(file) or (file.suffix.lower() not in UNREAD_FORMATS and is_video(file)):
                 files.append(file)
             else:
-                skipped[file] = _REASONS.get(file.suffix.lower(), "not an image or a video")
+                skipped[file] = UNREAD_FORMATS.get(file.suffix.lower(), "not an image or a video")
         stems = {(path.parent, path.name.partition(".")[0]) for path in skipped}
         for file in files:
             if (file.parent, file.name.partition(".")[0]) in stems:

@@ -1,8 +1,10 @@
 """Reading a video's frames with FFmpeg, through PyAV."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ _TEXT_SUFFIXES = frozenset({".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".
 _NOT_CONTAINERS = {"concat", "hls", "dash", "imf", "sdp", "rtp", "rtsp", "sap", "lavfi", "image2", "image2pipe", "ico"}
 _NOT_CONTAINERS |= {"tty", "bin", "xbin", "idf", "adf", "fits"}
 _CONTAINERS = ",".join(name for name in av.formats_available - _NOT_CONTAINERS if not name.endswith("_pipe"))
+_UNFLAGGED_DAMAGE = re.compile(r"CRC mismatch|error y=")  # FFV1 and MJPEG only log it
 _TRANSPORT_PACKET_BYTES = 188, 192, 204
 _ORIENTATIONS = {(1, 0, 0, 1): 1, (-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4}  # by display matrix
 _ORIENTATIONS |= {(0, 1, 1, 0): 5, (0, 1, -1, 0): 6, (0, -1, -1, 0): 7, (0, -1, 1, 0): 8}
@@ -93,7 +96,8 @@ class Video:
         self._stream = streams[0]
         self.stream_count = len(streams)
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 25)
-        self.pixel_aspect = self._stream.sample_aspect_ratio or None
+        aspect = self._stream.sample_aspect_ratio
+        self.pixel_aspect = Fraction(aspect.numerator, aspect.denominator) if aspect else None
         seconds = (self._container.duration or 0) / av.time_base
         self.length = self._stream.frames or round(seconds * self.rate)  # an estimate, or 0
 
@@ -104,7 +108,7 @@ class Video:
     def _hear(self, logs: list[tuple[int, str, str]]) -> None:
         """Keep the container's first complaint. Decoders log harmless ones too, so their frames' flags count."""
         for _, source, message in logs:
-            if source == self.format_name:
+            if source == self.format_name or _UNFLAGGED_DAMAGE.search(message):
                 self._damage = self._damage or message.strip().rstrip(".")
 
     def _packets(self) -> Iterator[Any]:
@@ -131,11 +135,13 @@ class Video:
         has_started = False
         for packet in self._packets():
             try:
-                frames = decoder.decode(packet)
+                with _logged_errors() as logs:
+                    frames = decoder.decode(packet)
             except av.FFmpegError as error:
                 if has_started:  # a recording of a live stream may begin before its first key frame
                     self._damage = self._damage or str(error.strerror)
                 continue
+            self._hear(logs)
             for frame in frames:
                 has_started = True
                 if frame.is_corrupt:

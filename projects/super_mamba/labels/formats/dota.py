@@ -19,19 +19,19 @@ _V1 = [
     "helicopter",
 ]  # fmt: skip
 CLASSES = {"1.0": _V1, "1.5": [*_V1, "container-crane"], "2.0": [*_V1, "container-crane", "airport", "helipad"]}
+_NUMBER = re.compile(r"-?\d{1,9}(\.\d*)?")
 _HORIZONTAL_COPY = re.compile(r"hbb|task2", re.IGNORECASE)
 
 
 def _box(line: str) -> Box:
-    words = line.split() if len(line.split()) >= 9 else re.split(r"\s*[,;]\s*", line)
-    if len(words) < 9:
-        raise ValueError(f"the row has {len(line.split())} columns, not eight coordinates, a class and perhaps a flag")
-    corners = numbers(word.rstrip(",;") for word in words[:8])
-    name = [word.rstrip(",;") for word in words[8:]]  # Roboflow leaves the spaces in a class's name
-    flag = name.pop() if len(name) > 1 and re.fullmatch(r"\d(\.0*)?", name[-1]) else 0
-    if len(name) > 1 and any(re.fullmatch(r"[-\d.]+", word) for word in (name[0], name[-1])):
+    words = line.split()
+    if "," in line or ";" in line:
+        words = [word.rstrip(",;") for word in words] if len(words) >= 9 else re.split(r"\s*[,;]\s*", line)
+    name = words[8:]  # Roboflow leaves the spaces in a class's name
+    flag = float(name.pop()) if len(name) > 1 and _NUMBER.fullmatch(name[-1]) else 0
+    if not name or (len(name) > 1 and (_NUMBER.fullmatch(name[0]) or _NUMBER.fullmatch(name[-1]))):
         raise ValueError(f"the row has {len(words)} columns, not eight coordinates, a class and perhaps a flag")
-    return polygon_box(corners, class_name(" ".join(name)), int(float(flag)))
+    return polygon_box(numbers(words[:8]), class_name(" ".join(name)), int(flag))
 
 
 def add_dota_boxes(conversion: Conversion, scene: Scene, label_file: Path) -> Scene:

@@ -20,7 +20,8 @@ from super_mamba import Detector
 from super_mamba.apis.export import export
 from super_mamba.datasets.profile import DataProfile
 from super_mamba.engine.checkpoint import new_checkpoint, write_checkpoint
-from super_mamba.engine.config import fit_model, load_config
+from super_mamba.engine.config import load_config
+from super_mamba.engine.fitting import fit_model
 from super_mamba.engine.stored_model import build_model
 from super_mamba.labels.coco_file import read_split
 from super_mamba.media.preprocessing import Preprocessing

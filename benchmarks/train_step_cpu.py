@@ -13,8 +13,8 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
 from super_mamba.datasets.profile import load_split
-from super_mamba.engine.batches import Batches
-from super_mamba.engine.config import config_profile, fit_loader, fit_model, load_config
+from super_mamba.engine.config import load_config
+from super_mamba.engine.fitting import config_profile, fit_loader, fit_model
 from super_mamba.engine.stored_model import build_model
 from super_mamba.memory import keep_freed_memory
 from workloads import median_times, print_header, print_row
@@ -24,7 +24,7 @@ def fitted(name, split):
     config = load_config(name, {"train_dataloader.num_workers": 0})
     profile = config_profile(config, split)
     fit_model(config, profile)
-    fit_loader(config.train_dataloader, profile, split.path)
+    fit_loader(config.train_dataloader, profile, split)
     return config
 
 
@@ -48,13 +48,13 @@ def main():
     keep_freed_memory()
     split = load_split(Path(sys.argv[1]), "train")
     ours, baseline = fitted("super-mamba_n", split), fitted("yolov8_n", split)
-    batches = Batches(Runner.build_dataloader(ours.train_dataloader, seed=0), ours.train_cfg.small_crops_shrink)
-    batch = batches.take(0, small=True)
+    batches = iter(Runner.build_dataloader(ours.train_dataloader, seed=0))
+    batch = next(batches)
     jobs = {
         "super-mamba_n": training_step(ours, batch, fused=True),
         "super-mamba_n on PyTorch's operators": training_step(ours, batch, fused=False),
         "yolov8_n": training_step(baseline, batch, fused=True),
-        "Loading, with most images not yet cached": lambda: batches.take(0, small=True),
+        "Loading, with most images not yet cached": lambda: next(batches),
     }
     print_header(f"A batch of {len(batch['inputs'])} crops", "Work", "ms")
     for title, milliseconds in median_times(jobs, 15).items():

@@ -1,7 +1,6 @@
 """Copy a run's best.pth into the package, in float16, under the name that users will give to `predict`."""
 
 import argparse
-from dataclasses import asdict
 
 from super_mamba.engine.checkpoint import SHIPPED_WEIGHTS, read_checkpoint, stored_profile, write_checkpoint
 
@@ -14,7 +13,7 @@ if __name__ == "__main__":
     weights = {name: x.half() if x.is_floating_point() else x for name, x in checkpoint["state_dict"].items()}
     if overflowing := [name for name, x in weights.items() if not x.isfinite().all()]:
         parser.error(f"{overflowing[0]} does not fit float16")
-    preprocessing = asdict(stored_profile(checkpoint).preprocessing)  # with every default written out
+    preprocessing = stored_profile(checkpoint).preprocessing.to_dict()  # with every default written out
     write_checkpoint(
         checkpoint | dict(state_dict=weights, preprocessing=preprocessing), SHIPPED_WEIGHTS / f"{args.name}.pth"
     )

@@ -8,20 +8,21 @@ slicing = dict()  # for validation, testing and prediction, as in dict(size=1024
 train_pipeline = [
     dict(type="LoadImage", cache_megabytes=2048),
     dict(type="LoadAnnotations", box_type=None),
-    dict(type="CropAroundObject", size=256, zoom=(0.74, 1.35), object_share=0.85, flip=0.5, least_visible=0.35),
+    # Four small crops hold more objects than one large one. The large ones prepare the model for whole images.
+    dict(type="CropAroundObject", size=256, mosaic_share=0.75, zoom=(0.74, 1.35), object_share=0.85, flip=0.5),
     dict(type="GainOffsetJitter", gain=0.3, offset=30),
     dict(type="ColourJitter", hue=0.015, saturation=0.5),
 ]
 
+# With no num_workers, `super-mamba train` takes none on a CPU, and up to 8 for a GPU.
 train_dataloader = dict(
     batch_size=16,
-    num_workers="auto",
     sampler=dict(type="RareClassSampler", power=1),
     collate_fn=dict(type="stack_crops"),
     dataset=dict(type="LabelledImages", pipeline=train_pipeline),
 )
-# For MMDetection's `inference_detector`. Validation and testing take the path of prediction, and run no pipeline.
-test_pipeline = [dict(type="KeepPath"), dict(type="LoadImage"), dict(type="PackDetInputs")]
+# For MMDetection's `inference_detector`. Validation and testing take the path of prediction, with LoadImage's settings.
+test_pipeline = [dict(type="KeepPath"), dict(type="LoadImage", resize_boxes=False), dict(type="PackDetInputs")]
 # One image at a time: padding to a neighbour's size would change what the scans see.
 val_dataloader = dict(
     batch_size=1,

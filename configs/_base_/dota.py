@@ -7,7 +7,7 @@ slicing = dict(size=640, overlap=0.2, whole_image=True)
 
 _base_.train_dataloader.dataset.pipeline[2].update(size=640, patch=((480, 800), (480, 800)), whole_share=0.1)
 train_dataloader = dict(batch_size=16, sampler=dict(power=0.5))
-train_cfg = dict(max_epochs=200, small_crops_share=0)
+train_cfg = dict(max_epochs=200)
 optim_wrapper = dict(optimizer=dict(lr=5e-3))
 val_evaluator = dict(type="DotaMetric")
 test_evaluator = dict(type="DotaMetric")

@@ -2,8 +2,9 @@ default_scope = "mmdet"
 custom_imports = dict(imports=["super_mamba.engine"])
 
 default_hooks = dict(
-    progress=dict(type="ProgressHook"),
-    checkpoint=dict(type="BestAndLastHook", seconds_between_saves=60),
+    logger=dict(type="ProgressHook"),
+    checkpoint=dict(type="BestAndLastHook"),
+    ema=dict(type="EMAHook", ema_type="GrowingWindowAverage", window_share=0.05, strict_load=True, priority=49),
     curves=dict(type="CurvesHook"),
 )
 env_cfg = dict(cudnn_benchmark=False, mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0))

@@ -20,7 +20,6 @@ test_pipeline = [dict(type="LoadImage", cache_megabytes=2048), dict(type="CropOb
 
 train_dataloader = dict(
     batch_size=16,
-    num_workers="auto",
     sampler=dict(type="RareClassSampler", power=1),
     collate_fn=dict(type="stack_objects", mixup=0.8, cutmix=1.0),
     dataset=dict(type="LabelledObjects", pipeline=train_pipeline),
@@ -40,4 +39,4 @@ train_cfg = dict(max_epochs=200)
 val_cfg = dict(_delete_=True, type="ValLoop")
 test_cfg = dict(_delete_=True, type="TestLoop")
 optim_wrapper = dict(optimizer=dict(_delete_=True, type="AdamW", lr=5e-4, weight_decay=0.05, fused=True))
-_base_.custom_hooks[0].update(warmup_steps=500, decay_share=1, cosine=True)
+_base_.param_scheduler[0].update(warmup_steps=500, decay_share=1, cosine=True)

@@ -14,7 +14,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from super_mamba.datasets.collate import stack_crops
-from super_mamba.datasets.dataset import LabelledImages
+from super_mamba.datasets.dataset import Draw, LabelledImages
 from super_mamba.datasets.profile import profile_split
 from super_mamba.datasets.sampler import RareClassSampler
 from super_mamba.datasets.transforms import ColourJitter, CropAroundObject, LoadImage
@@ -64,6 +64,21 @@ def test_a_crops_box_lies_on_its_object(height, width, bands, scale, seed):
     assert heat.sum() == pytest.approx((box[2:] - box[:2]).prod(), rel=0.06)
 
 
+@given(st.integers(0, 9999))
+def test_each_of_a_mosaics_four_crops_has_its_box_on_its_object(seed):
+    np.random.seed(seed)
+    image = np.full((200, 300, 1), MID_GREY, np.uint8)
+    image[90:104, 100:124] += 100
+    boxes = dict(gt_bboxes=np.float32([[100, 90, 124, 104]]), gt_bboxes_labels=np.array([0]))
+    crop = CropAroundObject(128, object_share=1, mosaic_share=1)(
+        dict(boxes, img=image, gt_ignore_flags=np.array([False]))
+    )
+    for box, (left, top) in zip(crop["gt_bboxes"], [(0, 0), (0, 64), (64, 0), (64, 64)], strict=True):
+        heat = crop["img"][top : top + 64, left : left + 64, 0] - float(MID_GREY)
+        centre = [(heat.sum(axis) * (np.arange(64) + 0.5)).sum() / heat.sum() for axis in (0, 1)]
+        assert centre == pytest.approx((box[:2] + box[2:]) / 2 - (left, top), abs=0.2)
+
+
 def test_a_sliver_is_ignored_and_not_background():
     sample = dict(
         img=np.zeros((64, 64, 1), np.uint8),
@@ -83,12 +98,14 @@ def test_sampler_favours_rare_classes_and_starts_anywhere(tmp_path):
     dataset = LabelledImages(ann_file=str(path), metainfo=dict(classes=["common", "rare"]))
     assert dataset.get_data_info(0)["instances"][0]["bbox_label"] == 1  # by name, not by the file's order or ids
     sampler = RareClassSampler(dataset, seed=3)
+    assert len(list(sampler)) == 20
+    sampler.stream_from(0, 1, 0)
     stream = list(islice(sampler, 4000))
-    draws = Counter(image for image, *_ in stream)
+    draws = Counter(stream)
     assert len(draws) == 20  # empty images too
     assert draws[0] / draws[1] == pytest.approx(2, rel=0.15)
-    sampler.start = 47
-    assert list(islice(sampler, 50)) == stream[47:97]
+    sampler.stream_from(47, 1, 0)
+    assert [(x, x.seed) for x in islice(sampler, 50)] == [(x, x.seed) for x in stream[47:97]]
 
 
 def test_large_objects_shrink_to_fit_a_crop(tmp_path):
@@ -166,7 +183,8 @@ def large_scenes(tmp_path, monkeypatch):
 
 def test_large_scenes_are_drawn_by_what_they_hold_and_mixed(large_scenes):
     sampler = RareClassSampler(large_scenes, seed=0)
-    images = [draw.image for draw in islice(sampler, 200_000)]
+    sampler.stream_from(0, 1, 0)
+    images = list(map(int, islice(sampler, 200_000)))
     assert len(sampler) == 8 * 36
     assert np.bincount(images) / len(images) == pytest.approx(np.arange(1, 9) / 36, rel=0.15)
     assert np.mean([len(set(batch)) for batch in np.reshape(images, (-1, 16))]) > 3
@@ -181,7 +199,7 @@ def test_a_large_scene_is_decoded_once_for_many_patches_and_a_run_resumes(large_
 
     def crops(first_batch, batches):
         sampler = RareClassSampler(large_scenes, seed=0)
-        sampler.start, sampler.batch_size, sampler.workers = 8 * first_batch, 8, workers
+        sampler.stream_from(first_batch, 8, workers)
         context = "fork" if workers else None
         options = dict(num_workers=workers, collate_fn=stack_crops, multiprocessing_context=context)
         loader = DataLoader(copy.deepcopy(large_scenes), 8, sampler=sampler, **options)
@@ -193,7 +211,7 @@ def test_a_large_scene_is_decoded_once_for_many_patches_and_a_run_resumes(large_
     assert len((tmp_path / "decoded").read_text()) <= 16  # four rounds of four visits, at most
     assert crops(37, 20)[1].equal(unbroken[37 * 8 : 57 * 8])
     for crop, draw in zip(unbroken[-20:], list(islice(sampler, 640))[-20:], strict=True):
-        assert np.array_equal(crop[0], large_scenes[draw._replace(later_seeds=())]["img"][..., 0])
+        assert np.array_equal(crop[0], large_scenes[Draw(draw, draw.seed)]["img"][..., 0])
 
 
 def test_greyscale_makes_colour_one_band(tmp_path):

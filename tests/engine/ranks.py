@@ -11,33 +11,32 @@ from super_mamba.cli import main  # isort: skip
 import torch
 
 from super_mamba.datasets.collate import stack_crops
-from super_mamba.engine.batches import Batches
 from super_mamba.engine.loop import BudgetTrainLoop
+from super_mamba.engine.runner import bare_model
 
 RANK = int(os.environ["RANK"])
-take, run = Batches.take, BudgetTrainLoop.run
+run_iter, run = BudgetTrainLoop.run_iter, BudgetTrainLoop.run
 
 
-def take_with_faults(self, step, small):
+def run_iter_with_faults(self, step, batch):
     """The second process has no objects on its second step, and is alone in getting a signal."""
-    batch = take(self, step, small)
-    if RANK == 1 and step == 1 and self.loader.collate_fn.func is stack_crops:
+    if RANK == 1 and step == 1 and self.dataloader.collate_fn.func is stack_crops:
         batch["data_samples"] = {name: rows[:0] for name, rows in batch["data_samples"].items()}
     if RANK == 1 and step == 2 and name == "stopped":
         signal.raise_signal(signal.SIGTERM)
-    return batch
+    run_iter(self, step, batch)
 
 
 def run_and_record(self):
-    weights = self.runner.bare_model.named_parameters()
+    weights = bare_model(self.runner).named_parameters()
     before = {key: x.detach().clone() for key, x in weights}
     run(self)
-    after = dict(self.runner.bare_model.named_parameters())
+    after = dict(bare_model(self.runner).named_parameters())
     torch.save(dict(steps=self.iter, before=before, after=after), Path(self.runner.work_dir, f"rank{RANK}.pt"))
 
 
 if __name__ == "__main__":
-    Batches.take, BudgetTrainLoop.run, plan = take_with_faults, run_and_record, Path(sys.argv[1])
+    BudgetTrainLoop.run_iter, BudgetTrainLoop.run, plan = run_iter_with_faults, run_and_record, Path(sys.argv[1])
     torch.distributed.init_process_group("gloo")
     statuses = {}
     for name, words in json.loads(plan.read_text()).items():

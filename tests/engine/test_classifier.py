@@ -75,7 +75,7 @@ def test_a_crop_holds_its_whole_object(seed):
     image = np.zeros((100, 100, 5), np.uint8)
     image[40:50, 30:50] = 255
     np.random.seed(seed)
-    sample = dict(img=image, scale_factor=(0.5, 0.5), instances=[dict(bbox=(60, 80, 100, 100), bbox_label=1)])
+    sample = dict(img=image, instances=[dict(bbox=(30, 40, 50, 50), bbox_label=1)])
     crop = CropObject(80, (2, 2), shift=1, flip=0.5)(sample)["img"]
     assert crop.sum((0, 1)) / 255 == pytest.approx([40 * 20] * 5, rel=0.02)
 

@@ -31,7 +31,7 @@ def test_a_model_finds_the_same_boxes(name):
     )
 
 
-def test_a_run_is_tested_and_resumed(scenes, tmp_path, capsys):
+def test_a_run_is_tested_and_resumed(scenes, tmp_path):
     for name in "best.pth", "last.pth":
         shutil.copy(RELEASE / name, tmp_path)
     places = "--data", scenes, "--work-dir", tmp_path
@@ -39,7 +39,6 @@ def test_a_run_is_tested_and_resumed(scenes, tmp_path, capsys):
     assert json.loads((tmp_path / "metrics.json").read_text())["mAP"] == pytest.approx(0.823, abs=0.03)
     assert quick_train(scenes, tmp_path, *AS_TRAINED, "--resume", "--epochs", 61) == 0
     assert torch.load(tmp_path / "last.pth")["loop"]["iter"] == 488
-    assert "other settings" not in capsys.readouterr().out
 
 
 def test_a_label_file_is_read_whole():

@@ -13,12 +13,12 @@ from filelock import FileLock
 
 from commands import SMALL_CROPS, assert_same_run, command, error_of, quick_train
 from super_mamba.engine import scoring_loops
-from super_mamba.engine.hooks import BudgetScheduleHook
+from super_mamba.engine.hooks import ProgressHook
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's sums come in no fixed order")
 
-# 16 steps, with a validation after 8, and the small crops ending after 12.
-RECIPE = ["train_cfg.val_interval=1", "train_cfg.small_crops_share=0.75"]
+# 16 steps, with a validation after 8.
+RECIPE = ["train_cfg.val_interval=1"]
 SAVE_ALWAYS = "default_hooks.checkpoint.seconds_between_saves=0"
 
 
@@ -36,12 +36,7 @@ def resume(folder, *words):
 
 
 def at_step(patch, step, act):
-    def before_train_iter(self, runner, batch_idx, original=BudgetScheduleHook.before_train_iter, **_):
-        original(self, runner, batch_idx)
-        if batch_idx + 1 == step:
-            act(runner)
-
-    patch.setattr(BudgetScheduleHook, "before_train_iter", before_train_iter)
+    patch.setattr(ProgressHook, "before_train_iter", lambda _, runner, **__: runner.iter + 1 == step and act(runner))
 
 
 def saved_step(folder):

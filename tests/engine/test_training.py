@@ -11,10 +11,9 @@ from mmengine.optim import build_optim_wrapper
 from commands import error_of, quick_train
 from super_mamba.engine import loop
 from super_mamba.engine.config import load_config
-from super_mamba.engine.hooks import BudgetScheduleHook
 from super_mamba.engine.muon import MuonAdamW
 from super_mamba.engine.optimization import GrowingWindowAverage
-from super_mamba.media.preprocessing import Preprocessing
+from super_mamba.engine.schedulers import BudgetLR
 from super_mamba.models.layers.vss import SS2D
 
 
@@ -22,12 +21,14 @@ from super_mamba.models.layers.vss import SS2D
     ("step", "spent", "share"), [(49, 0.01, 0.5), (200, 0.2, 1), (900, 2 / 3, 0.5), (999, 1, 0.01), (4, 0.1, 1)]
 )
 def test_schedule(step, spent, share):
-    assert BudgetScheduleHook().share_of_rate(step, spent) == pytest.approx(share)
+    assert BudgetLR(torch.optim.SGD([torch.zeros(1)], 1), by_epoch=False).share_of_rate(step, spent) == pytest.approx(
+        share
+    )
 
 
 def test_max_time_holds_the_whole_schedule(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=count(step=5).__next__))  # 5 seconds a step
-    assert quick_train(scenes, tmp_path, "default_hooks.progress.interval=1", "--max-time", 1) == 0
+    assert quick_train(scenes, tmp_path, "default_hooks.logger.interval=1", "--max-time", 1) == 0
     lines = next(tmp_path.glob("*/vis_data/scalars.json")).read_text().splitlines()
     rates = [record["lr"] / 7e-3 for record in map(json.loads, lines) if "lr" in record]
     assert (len(rates), max(rates), rates[-1]) == pytest.approx((12, 1, 0.125))
@@ -37,23 +38,6 @@ def test_a_diverging_run_stops_with_its_cause(scenes, tmp_path, capsys):
     status = quick_train(scenes, tmp_path, "optim_wrapper.optimizer.lr=1e30", "--epochs", 1)
     assert "has not been finite since step" in error_of(status, capsys)
     assert not list(tmp_path.glob("*.pth"))
-
-
-def test_small_crops_come_first_and_fill_a_batch_with_as_many_pixels(scenes, tmp_path, monkeypatch):
-    shapes = []
-    monkeypatch.setattr(
-        BudgetScheduleHook, "after_train_iter", lambda *_, data_batch, **__: shapes.append(data_batch["inputs"].shape)
-    )
-    assert quick_train(scenes, tmp_path, "train_dataloader.dataset.pipeline.2.size=128", "--epochs", 1) == 0
-    assert shapes == [(32, 1, 64, 64)] * 6 + [(8, 1, 128, 128)] * 2
-
-
-def test_images_that_do_not_fit_in_memory_give_several_small_crops_a_decoding(scenes, tmp_path, monkeypatch):
-    paths, read = [], Preprocessing.read
-    monkeypatch.setattr(Preprocessing, "read", lambda self, path, partner: paths.append(path) or read(self, path))
-    no_cache = "train_dataloader.dataset.pipeline.0.cache_megabytes=0"
-    assert quick_train(scenes, tmp_path, no_cache, "train_cfg.small_crops_share=1", "--epochs", 3) == 0
-    assert 24 * 18 / 4 <= len(paths) < 24 * 18 / 2.5  # steps and crops a step
 
 
 def test_the_scans_parameters_do_not_decay_and_a_bad_step_is_skipped():

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..labels.coco_file import read_split, split_json
+from ..labels.coco_file import listed_scenes, split_json
 from ..labels.conversion import Conversion
 from ..labels.formats import READERS
 from ..labels.patches import cut_patches
@@ -27,7 +27,7 @@ def _settle_leftover_splits(conversion: Conversion, out: OutputFolder) -> None:
         if not path.is_file():
             continue
         images = {scene.path.resolve() for scene in conversion.scenes()}
-        if out.wrote(path) and any(scene.path.resolve() in images for scene in read_split(path).scenes):
+        if out.wrote(path) and any(scene.path.resolve() in images for scene in listed_scenes(path)):
             conversion.notes.append(f"{path} has images of the new splits, and is now {out.set_aside(path).name}.")
         else:
             conversion.notes.append(f"{path} is not from this conversion.")

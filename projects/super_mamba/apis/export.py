@@ -1,6 +1,5 @@
 """Exporting a detector to ONNX. A file is written only once it has been seen to compute what PyTorch computes."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +49,7 @@ def export(source: str | Path, path: Path) -> Difference:
     if not isinstance(model.bbox_head, YOLOv5Head):
         raise InputError(f"{source} has a {type(model.bbox_head).__name__}, and only YOLO heads can be exported.")
     bands, slicing = profile.preprocessing.bands, checkpoint["config"].get("slicing") or {}
-    content = exported(folded(model), bands, dict(asdict(profile), slicing=slicing))
+    content = exported(folded(model), bands, dict(profile.to_dict(), slicing=slicing))
     reference, network = DenseDetector(model), OnnxNetwork(content, path, device="cpu")
     differences = [_difference(reference, network, _blotches(*shape, bands)) for shape in CHECKED_SHAPES]
     worst = Difference(*np.max(differences, 0).tolist())

@@ -1,6 +1,7 @@
 """Pictures of what a model is trained on, and of what it attends to."""
 
 import math
+from itertools import chain, repeat
 from pathlib import Path
 
 import torch
@@ -8,8 +9,10 @@ from mmdet.registry import DATA_SAMPLERS, DATASETS
 from mmengine import Config, DefaultScope
 from PIL import Image
 
+from ..datasets.sampler import RareClassSampler
+from ..datasets.transforms import corners_of
 from ..engine.checkpoint import stored_profile
-from ..engine.config import config_profile, fit_loader
+from ..engine.fitting import config_profile, fit_loader
 from ..engine.stored_model import build_stored_model
 from ..errors import InputError
 from ..media.preprocessing import for_display, scaled_size
@@ -29,21 +32,25 @@ def draw_training_samples(config: Config, count: int, path: Path) -> None:
     """`count` augmented samples of the config's size, in a grid. A pair's infrared band is beside its colour."""
     split = config_split(config, "train")
     profile, loader = config_profile(config, split), config.train_dataloader
-    fit_loader(loader, profile, split.path)
+    fit_loader(loader, profile, split)
     with DefaultScope.overwrite_default_scope("mmdet"):
         dataset = DATASETS.build(loader.dataset)
         sampler = DATA_SAMPLERS.build(
             loader.sampler, default_args=dict(dataset=dataset, seed=config.randomness.seed or 0)
         )
+    if isinstance(sampler, RareClassSampler):
+        sampler.stream_from(0, 1, 0)
     tiles = []
-    for _, draw in zip(range(count), sampler, strict=False):
+    for _, draw in zip(range(count), chain.from_iterable(repeat(sampler)), strict=False):
         crop = dataset[draw]
-        rows = zip(crop["gt_bboxes"], crop["gt_bboxes_labels"], crop["gt_ignore_flags"], strict=True)
+        if "inputs" in crop:
+            raise InputError("`plot samples` needs a pipeline that does not end in PackDetInputs.")
+        rows = zip(corners_of(crop), crop["gt_bboxes_labels"], crop["gt_ignore_flags"], strict=True)
         marks = [
             Mark(box, "ignored", GREY) if ignored else class_mark(box, label, profile.classes)
             for box, label, ignored in rows
         ]
-        views = [crop["img"], crop["img"][..., 3:]] if crop["partner"] else [crop["img"]]
+        views = [crop["img"], crop["img"][..., 3:]] if crop.get("partner") else [crop["img"]]
         tiles += [draw_marks(for_display(view), marks) for view in views]
     columns, (width, height) = 2 * math.ceil(len(tiles) ** 0.5 / 2), (side + MARGIN for side in tiles[0].size)
     grid = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height), "white")

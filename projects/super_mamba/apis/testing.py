@@ -1,79 +1,179 @@
 """Scoring a checkpoint on a split."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mmengine import Config
+from mmengine import Config, ConfigDict
 from mmengine.dist import is_main_process
 
 from ..console import console, tracked
-from ..datasets.leaks import leak_warnings
+from ..datasets.leaks import dataset_fingerprints, leak_warnings
 from ..datasets.profile import DataProfile
-from ..engine.checkpoint import read_checkpoint, stored_profile
+from ..engine.checkpoint import FORMAT, read_any_checkpoint, stored_profile
 from ..engine.config import is_classifier
+from ..engine.distributed import processes
+from ..engine.fitting import datasets_of, fit_model, fit_pipelines, kind, needs_data, require_own_classes
 from ..errors import InputError
+from ..evaluation.metrics import BoxMetric
 from ..evaluation.results import category_ids_in, to_records
-from ..evaluation.tables import Detections
 from ..files import relative_names
-from ..labels.scenes import Split
 from ..outputs import OutputFolder
 from ..slicing.settings import Slicing
 from ..visualization.boxes import draw_view, mistake_marks
 from ..visualization.plots import plot_report
 from ..visualization.saving import DrawingPaths, save_picture
 from .evaluate import write_report
-from .runs import build_runner, config_split, fit_scoring
+from .runs import Options, build_runner, config_split, fit_scoring, run_config
+
+_PROTOCOLS = dict(coco="BoxMetric", dota="DotaMetric")
 
 
-def _draw_mistakes(found: Detections, split: Split, profile: DataProfile, paths: DrawingPaths) -> None:
-    for index, scene in enumerate(tracked(split.scenes, "Drawing")):
-        marks = mistake_marks(found.take(found.images == index), scene, profile.classes)
-        save_picture(
-            draw_view(profile.preprocessing.open(scene.path, scene.partner), marks), paths.claim(index), paths.out
+def _metric_configs(config: Config) -> list[Any]:
+    evaluator = config.test_evaluator
+    return list(evaluator) if isinstance(evaluator, list | tuple) else list(evaluator.get("metrics", [evaluator]))
+
+
+def _set_scoring(config: Config, show_dir: Any, protocol: str | None, **settings: Any) -> None:
+    """Give our box metric the options that are its own."""
+    changes = {key: value for key, value in settings.items() if value is not None}
+    changes |= dict(type=_PROTOCOLS[protocol]) if protocol else {}
+    ours = [metric for metric in _metric_configs(config) if kind(metric) in _PROTOCOLS.values()]
+    if (changes or show_dir) and not ours:
+        subject = "a classifier" if is_classifier(config) else "a test_evaluator with no BoxMetric"
+        raise InputError(
+            f"{config.filename} has {subject}, so it takes no --metric, --max-dets, --score-thr or --show-dir."
         )
+    for metric in ours:
+        metric.update(changes)
+
+
+def _set_loop(config: Config, precision: str | None, tta: bool) -> None:
+    if kind(config.test_cfg) == "SlicedTestLoop":
+        config.test_cfg.update((dict(precision=precision) if precision else {}) | (dict(mirror=True) if tta else {}))
+    elif precision or (tta and not ("tta_model" in config and "tta_pipeline" in config)):
+        raise InputError(
+            "--precision and --tta need test_cfg.type=SlicedTestLoop, or for --tta MMDetection's tta_model."
+        )
+    elif tta:
+        for dataset in datasets_of(config.test_dataloader):
+            dataset["pipeline"] = config.tta_pipeline
+            dataset.pop("batch_shapes_cfg", None)
+        config.model = ConfigDict(**config.tta_model, module=config.model)
+
+
+def _fit(config: Config, source: str | Path, checkpoint: dict, split_name: str | None) -> DataProfile | None:
+    """Fit the config to the checkpoint and the data. Give the checkpoint's profile, if it says what that is."""
+    profile = stored_profile(checkpoint) if "classes" in checkpoint else None
+    if "config" in checkpoint and is_classifier(checkpoint["config"]) != is_classifier(config):
+        raise InputError(f"Of {source} and {config.filename}, one is a classifier and the other a detector.")
+    if kind(config.test_cfg) == "SlicedTestLoop":
+        config.slicing = asdict(Slicing.of(checkpoint.get("config", {}).get("slicing"), config.get("slicing")))
+    if needs_data(config, "test"):
+        if profile is None:
+            raise InputError(f"{source} does not name its classes. Give a config that names its own label file.")
+        fit_scoring(config, "test", config_split(config, split_name or "val"), profile, source)
+        fit_model(config, profile)
+    elif split_name:
+        raise InputError(f"--split needs --data, since {config.filename} names its own label file.")
+    elif profile and (checkpoint.get("format") == FORMAT or "profile" in checkpoint["config"]):
+        require_own_classes(config.test_dataloader, profile)
+        fit_pipelines(config.test_dataloader, profile.preprocessing)
+        fit_model(config, profile)
+    return profile
+
+
+def _draw_mistakes(metric: BoxMetric, profile: DataProfile, paths: DrawingPaths) -> None:
+    found = metric.detections.take(metric.detections.scores >= metric.score_thr)
+    for index, scene in enumerate(tracked(metric.split.scenes, "Drawing")):
+        marks = mistake_marks(found.take(found.images == index), scene, metric.report.classes)
+        picture = draw_view(profile.preprocessing.open(scene.path, scene.partner), marks)
+        save_picture(picture, paths.claim(index), paths.out)
     for note in paths.notes():
         console.print(note)
 
 
-def test(config: Config, source: str, split_name: str = "val", show_dir: Path | None = None) -> dict[str, Any]:
-    """Score the checkpoint `source` on a split of `config.data_root`, into `config.work_dir`."""
-    checkpoint, split = read_checkpoint(source), config_split(config, split_name)
-    profile, files = stored_profile(checkpoint), [scene.path for scene in split.scenes]
-    if is_classifier(checkpoint["config"]) != is_classifier(config):
-        raise InputError(f"Of {source} and {config.filename}, one is a classifier and the other a detector.")
-    if is_classifier(config):
-        config.test_evaluator.pop("score_thr", None)
-        for_detectors = show_dir or config.get("slicing") or "precision" in config.test_cfg
-        if for_detectors or config.test_evaluator != dict(type="ClassMetric"):
-            raise InputError(
-                f"{source} is a classifier, so it takes no --metric, --max-dets, --show-dir, --precision or slicing."
-            )
-    config.slicing = asdict(Slicing.of(checkpoint["config"].get("slicing"), config.get("slicing")))
-    fit_scoring(config, "test", split, profile, source)
-    partners = [scene.partner for scene in split.scenes if scene.partner]
-    pictures = DrawingPaths(files, OutputFolder(show_dir), partners) if show_dir else None
-    config.update(resume=False, fine_tune=None, custom_hooks=[])
-    runner = build_runner(config, profile, (source, checkpoint))
-    with runner.cleanup:
-        metrics = runner.test()
-    if not is_main_process():
-        return metrics
-    metric = runner.test_evaluator.metrics[0]
-    out = OutputFolder(Path(config.work_dir))
-    learned = checkpoint.get("training_images", [])
-    metrics["notes"] += leak_warnings(split, learned, f"are among those that {source} was trained on")
-    if is_classifier(config):
+def _write_results(metrics: dict[str, Any], metric: Any, out: OutputFolder) -> None:
+    if not isinstance(metric, BoxMetric):
         out.write_json("metrics.json", metrics)
-        plot_report(metric.report, out)
-        return metrics
-    found = metric.detections
-    names = relative_names(files)
-    images = [dict(image_id=x.id, file_name=name.as_posix()) for x, name in zip(split.scenes, names, strict=True)]
-    records = to_records(found, images, profile.classes, category_ids_in(split, profile.classes))
+        if hasattr(metric, "report"):
+            plot_report(metric.report, out)
+        return
+    scenes = metric.split.scenes
+    names = relative_names([scene.path for scene in scenes])
+    images = [dict(image_id=x.id, file_name=name.as_posix()) for x, name in zip(scenes, names, strict=True)]
+    classes = metric.report.classes
+    records = to_records(metric.detections, images, classes, category_ids_in(metric.split, classes))
     out.write_json("predictions.json", records)
     metric.report.metrics = metrics
-    write_report(metric.report, found, split, metric.protocol, out)
-    if pictures:
-        _draw_mistakes(found.take(found.scores >= metric.score_thr), split, profile, pictures)
+    write_report(metric.report, metric.detections, metric.split, metric.protocol, out)
+
+
+def test(
+    config: str | Path | Config,
+    checkpoint: str | Path,
+    data: str | Path | None = None,
+    *,
+    split: str | None = None,
+    work_dir: str | Path | None = None,
+    show_dir: str | Path | None = None,
+    out: str | Path | None = None,
+    tta: bool = False,
+    metric: str | None = None,
+    max_dets: int | None = None,
+    score_thr: float | None = None,
+    precision: str | None = None,
+    slicing: dict[str, Any] | None = None,
+    device: str | None = None,
+    launcher: str = "none",
+    cfg_options: Options | None = None,
+) -> dict[str, Any]:
+    """Score a checkpoint, write the results into the work folder, and give the scores.
+
+    The arguments are the options of `super-mamba test`.
+    """
+    config = run_config(config, cfg_options, data, work_dir=work_dir, device=device, slicing=slicing)
+    config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename or "run").stem, "test")))
+    if any(config.get(f"test_{part}") is None for part in ("dataloader", "evaluator", "cfg")):
+        raise InputError(f"{config.filename} needs a test_dataloader, a test_evaluator and a test_cfg.")
+    if metric not in (None, *_PROTOCOLS):
+        raise InputError(f"The metric is {metric!r}. Choose from {', '.join(_PROTOCOLS)}.")
+    with processes(launcher, config.get("device")) as config.launcher:
+        stored = read_any_checkpoint(checkpoint)
+        _set_scoring(config, show_dir, metric, max_detections=max_dets, score_thr=score_thr)
+        profile = _fit(config, checkpoint, stored, split)
+        _set_loop(config, precision, tta)
+        config.update(resume=False, fine_tune=None)
+        config.get("default_hooks", {}).pop("ema", None)  # a checkpoint's weights are already the averaged ones
+        dump = OutputFolder(Path(out).parent).writing(Path(out)) if out and is_main_process() else nullcontext(out)
+        with dump as pickle_path:
+            if pickle_path:
+                dumper = dict(type="mmdet.DumpDetResults", out_file_path=str(pickle_path), collect_device="gpu")
+                config.test_evaluator = [*_metric_configs(config), dumper]
+            return _run(config, (checkpoint, stored), profile, show_dir)
+
+
+def _run(config: Config, start: tuple[str | Path, dict], profile: DataProfile | None, show_dir: Any) -> dict[str, Any]:
+    runner = build_runner(config, "test", start)
+    all_metrics = runner.test_evaluator.metrics
+    metric = next((x for x in all_metrics if isinstance(x, BoxMetric)), all_metrics[0])
+    pictures = None
+    if show_dir and profile:
+        partners = [scene.partner for scene in metric.split.scenes if scene.partner]
+        pictures = DrawingPaths([scene.path for scene in metric.split.scenes], OutputFolder(Path(show_dir)), partners)
+    with runner.running():
+        metrics = runner.test()
+    if is_main_process():
+        if learned := start[1].get("training_images"):
+            images = dataset_fingerprints(runner.test_dataloader.dataset)
+            warnings = leak_warnings(images, learned, f"are among those that {start[0]} was trained on")
+            metrics["notes"] = metrics.get("notes", []) + warnings
+        _write_results(metrics, metric, OutputFolder(Path(config.work_dir)))
+        if pictures and profile:
+            _draw_mistakes(metric, profile, pictures)
+        console.print(f"Wrote the results to {config.work_dir}" + f", and pictures to {show_dir}" * bool(pictures))
     return metrics
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # or pytest would run it wherever it is imported

@@ -13,30 +13,36 @@ from mmengine import Config
 from mmengine.dist import is_distributed, is_main_process
 
 from ..console import console
-from ..datasets.leaks import image_fingerprints, leak_warnings
-from ..datasets.profile import check_images, object_sides, require_bands, require_known_classes
+from ..datasets.leaks import leak_warnings, split_fingerprints
+from ..datasets.profile import DataProfile, check_images, object_sides, require_bands, require_known_classes
 from ..devices import choose_device
-from ..engine.checkpoint import read_checkpoint, stored_profile
-from ..engine.config import config_profile, differences, fit_loader, is_classifier, restore_options
+from ..engine.checkpoint import FORMAT, read_any_checkpoint, read_checkpoint, stored_profile
+from ..engine.checkpoint_hook import BestAndLastHook
+from ..engine.config import differences, is_classifier, restore_options
+from ..engine.distributed import processes
+from ..engine.fitting import config_profile, fit_loader, fit_model, fit_pipelines, kind, needs_data
 from ..errors import InputError
-from ..files import fingerprint, naming_when_full
+from ..evaluation.scoring import headline
+from ..files import naming_when_full, relative_path
 from ..labels.coco_file import read_split
 from ..labels.scenes import Split
-from .runs import build_runner, config_split, fit_scoring
+from .runs import Options, build_runner, config_split, fit_scoring, run_config
+
+Start = tuple[str | Path, dict]  # a checkpoint's name and content
 
 
-def _check_leaks(train: Split, val: Split, start_from: tuple[str | Path, dict] | None) -> list[str]:
-    """Name held-out images that the model learns from. Give the fingerprints of all that it will have learned from."""
-    in_train = set(image_fingerprints(train).values())
-    learned_before = set(start_from[1].get("training_images", [])) - in_train if start_from else set()
+def _name_leaks(train: Split, val: Split | None, start: Start | None) -> None:
+    """Name the held-out images that the model learns from, or has learned from."""
+    in_train = set(split_fingerprints(train).values())
+    learned_before = set(start[1].get("training_images", [])) - in_train if start else set()
     test_file = train.path.with_name("test.json")
-    for split in [val, read_split(test_file)] if test_file.is_file() else [val]:
-        warnings = leak_warnings(split, in_train, "are also in train")
-        if start_from:
-            warnings += leak_warnings(split, learned_before, f"are among those that {start_from[0]} was trained on")
+    for split in filter(None, [val, read_split(test_file) if test_file.is_file() else None]):
+        images = split_fingerprints(split)
+        warnings = leak_warnings(images, in_train, f"of {split.path} are also in train")
+        if start:
+            warnings += leak_warnings(images, learned_before, f"of {split.path} are among {start[0]}'s training images")
         for warning in warnings:
             console.print(warning)
-    return sorted(in_train | learned_before)
 
 
 def _name_empty_boxes(split: Split) -> None:
@@ -49,31 +55,117 @@ def _name_empty_boxes(split: Split) -> None:
 
 def _name_changes(config: Config, resumed: dict) -> None:
     """A stored config is never run, so another config file, or new `--cfg-options`, change the recipe."""
-    parts = "model", "train_dataloader", "train_cfg", "optim_wrapper", "custom_hooks", "randomness"
+    parts = "model", "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "custom_hooks", "randomness"
     changed = [name for part in parts for name in differences(config.get(part), resumed.get(part), part)]
-    if changed := [name for name in changed if not name.endswith(("max_epochs", "max_minutes", "ann_file", "foreach"))]:
+    if "param_scheduler" not in resumed and "BudgetScheduleHook" in str(resumed.get("custom_hooks")):
+        changed = ["the recipe, which was an earlier release's"]
+    if changed := [name for name in changed if not name.endswith(("max_epochs", "max_minutes", "ann_file"))]:
         console.print(f"Warning: the run was started with other settings for {', '.join(changed)}.")
 
 
-def _refuse_earlier_weights(folder: str) -> None:
-    if any(Path(folder, name).exists() for name in ("last.pth", "best.pth")):
+def _last_checkpoint(folder: Path) -> Path:
+    """MMEngine's own hook leaves the path of its latest file in `last_checkpoint`. The folder may have moved since."""
+    pointer = folder / "last_checkpoint"
+    return folder / Path(os.fsdecode(pointer.read_bytes()).strip()).name if pointer.is_file() else folder / "last.pth"
+
+
+def _refuse_earlier_weights(folder: Path) -> None:
+    if _last_checkpoint(folder).exists() or (folder / "best.pth").exists():
         raise InputError(f"{folder} holds an earlier run's weights. Go on with --resume, or choose another --work-dir.")
 
 
-def _starting_point(config: Config) -> tuple[str | Path, dict] | None:
-    last = Path(config.work_dir, "last.pth")
+def _starting_point(config: Config, resume_from: str | Path | None) -> Start | None:
     if config.get("resume"):
+        last = Path(resume_from or _last_checkpoint(Path(config.work_dir)))
         if not last.is_file():
             raise InputError(f"There is nothing to resume: {last} does not exist. Start the run without --resume.")
-        checkpoint = read_checkpoint(last)
+        if last.resolve().parent != Path(config.work_dir).resolve():
+            _refuse_earlier_weights(Path(config.work_dir))
+        checkpoint = read_any_checkpoint(last)
         if "optimizer" not in checkpoint:
             raise InputError(f"{last} holds weights only, so it cannot be resumed.")
         return last, checkpoint
-    _refuse_earlier_weights(config.work_dir)
+    _refuse_earlier_weights(Path(config.work_dir))
     if config.get("fine_tune") and config.get("load_from"):
         raise InputError("Give either --fine-tune or load_from.")
-    source = config.get("fine_tune") or config.get("load_from")
-    return (source, read_checkpoint(source)) if source else None
+    if config.get("fine_tune"):
+        return config.fine_tune, read_checkpoint(config.fine_tune)
+    source = config.get("load_from")
+    return (source, read_any_checkpoint(source)) if source and "://" not in source else None
+
+
+def _set_budget(config: Config, resumed: dict | None, epochs: int | None, minutes: float | None) -> None:
+    loop = config.train_cfg
+    if kind(loop) == "BudgetTrainLoop":
+        if epochs or minutes:
+            loop.update(max_epochs=epochs, max_minutes=minutes)
+        elif resumed and kind(resumed.get("train_cfg", {})) == "BudgetTrainLoop":
+            loop.update({key: resumed["train_cfg"].get(key) for key in ("max_epochs", "max_minutes")})
+        schedulers = config.get("param_scheduler") or []
+        for scheduler in schedulers if isinstance(schedulers, list) else [schedulers]:
+            spans_the_run = kind(scheduler).startswith(("Cosine", "Poly", "Linear", "OneCycle"))
+            if spans_the_run and not loop.get("max_epochs") and not {"end", "T_max", "total_steps"} & scheduler.keys():
+                raise InputError(f"{kind(scheduler)} cannot follow --max-time. Give it an end, or use BudgetLR.")
+    elif minutes:
+        raise InputError("--max-time needs train_cfg.type=BudgetTrainLoop.")
+    elif epochs:
+        if "max_epochs" not in loop:
+            raise InputError("--epochs needs a train_cfg with max_epochs.")
+        loop.max_epochs = epochs
+
+
+def _starting_profile(config: Config, train: Split, start: Start | None) -> DataProfile:
+    """Give the data's own profile, or that of weights that the run must keep the classes and bands of."""
+    profile = config_profile(config, train)
+    if not start or "classes" not in start[1] or (config.get("fine_tune") and not config.get("resume")):
+        return profile
+    if start[1].get("format") != FORMAT and not config.get("resume"):
+        return profile
+    stored = stored_profile(start[1])
+    if is_classifier(start[1]["config"]) and not is_classifier(config):  # its encoder knows no classes
+        stored = replace(profile, preprocessing=stored.preprocessing)
+    bands = stored.preprocessing.bands
+    require_known_classes(train, stored.classes, start[0])
+    require_bands(train, check_images(train, bands), stored.preprocessing)
+    if config.get("greyscale") and bands != 1:
+        raise InputError(f"greyscale=True makes one band, and {start[0]} takes {bands}.")
+    return (
+        stored if config.get("resume") else replace(stored, preprocessing=replace(profile.preprocessing, bands=bands))
+    )
+
+
+def _fit_to_data(config: Config, start: Start | None) -> None:
+    train = config_split(config, "train")
+    profile = _starting_profile(config, train, start)
+    val = config_split(config, "val") if needs_data(config, "val") else None
+    if val:
+        object_sides(val)
+        fit_scoring(config, "val", val, profile, train.path)
+    elif config.get("val_dataloader"):
+        fit_pipelines(config.val_dataloader, profile.preprocessing)
+    _name_empty_boxes(train)
+    _name_leaks(train, val, start)
+    fit_loader(config.train_dataloader, profile, train)
+    fit_model(config, profile)
+
+
+def _workers(config: Config) -> int:
+    """On a CPU the network needs every core, and crops from the cache cost little."""
+    if choose_device(config.get("device")).type == "cpu":
+        return 0
+    return min((os.cpu_count() or 1) // 2 // (max(torch.cuda.device_count(), 1) if is_distributed() else 1), 8)
+
+
+def _set_options(config: Config, auto_scale_lr: bool) -> None:
+    if config.train_dataloader.get("num_workers", "auto") == "auto":
+        config.train_dataloader.num_workers = _workers(config)
+    if auto_scale_lr:
+        if "base_batch_size" not in (config.get("auto_scale_lr") or {}):
+            raise InputError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
+        config.auto_scale_lr.enable = True
+        config.cfg_options = [*config.cfg_options, ("auto_scale_lr.enable", True)]
+    if any(kind(hook) == "EMAHook" for hook in config.get("custom_hooks") or ()):  # it takes the place of ours
+        config.get("default_hooks", {}).pop("ema", None)
 
 
 @contextmanager
@@ -86,62 +178,74 @@ def _alone_in(folder: Path) -> Iterator[None]:
         raise InputError(f"Another run is training in {folder}. Choose another --work-dir.") from error
 
 
-def _workers(config: Config) -> int:
-    """On a CPU the network needs every core, and crops from the cache cost little."""
-    if choose_device(config.get("device")).type == "cpu":
-        return 0
-    return min((os.cpu_count() or 1) // 2 // (max(torch.cuda.device_count(), 1) if is_distributed() else 1), 8)
-
-
-def train(config: Config, epochs: int | None = None, minutes: float | None = None) -> dict[str, Any]:
-    """Train into `config.work_dir` on `config.data_root`, and give the best scores on val.
-
-    `epochs` and `minutes` replace the config's budget, or that of the run being resumed.
-    """
-    start_from = _starting_point(config)
-    resumed = start_from[1]["config"] if start_from and config.get("resume") else None
-    if resumed:
-        restore_options(config, resumed)
-        config.data_root = config.get("data_root") or resumed["data_root"]
-        config.train_cfg.update({key: resumed["train_cfg"][key] for key in ("max_epochs", "max_minutes")})
-    if epochs or minutes:
-        config.train_cfg.update(max_epochs=epochs, max_minutes=minutes)
-
-    train_split, val_split = config_split(config, "train"), config_split(config, "val")
-    profile = config_profile(config, train_split)
-    if start_from and (resumed or not config.get("fine_tune")):
-        stored, found = stored_profile(start_from[1]), profile.preprocessing
-        if is_classifier(start_from[1]["config"]) and not is_classifier(config):  # its encoder knows no classes
-            stored = replace(profile, preprocessing=stored.preprocessing)
-        require_known_classes(train_split, stored.classes, start_from[0])
-        require_bands(train_split, check_images(train_split, stored.preprocessing.bands), stored.preprocessing)
-        if config.get("greyscale") and stored.preprocessing.bands != 1:
-            raise InputError(f"greyscale=True makes one band, and {start_from[0]} takes {stored.preprocessing.bands}.")
-        profile = stored if resumed else replace(stored, preprocessing=replace(found, bands=stored.preprocessing.bands))
-    object_sides(val_split)
-    fit_scoring(config, "val", val_split, profile, train_split.path)
-    _name_empty_boxes(train_split)
-    training_images = _check_leaks(train_split, val_split, start_from)
-    fit_loader(config.train_dataloader, profile, train_split.path)
-    if config.train_dataloader.num_workers == "auto":
-        config.train_dataloader.num_workers = _workers(config)
-
+def _run(config: Config, start: Start | None, resumed: dict | None) -> dict[str, Any]:
+    folder = Path(config.work_dir)
     try:
-        with _alone_in(Path(config.work_dir)):
-            if not resumed:
-                _refuse_earlier_weights(config.work_dir)  # one may have ended during the checks
-            runner = build_runner(config, profile, start_from)
-            runner.training_images = training_images
-            runner.val_labels = fingerprint(val_split.path)
+        with _alone_in(folder):
+            if not config.get("resume"):
+                _refuse_earlier_weights(folder)  # one may have ended during the checks
+            runner = build_runner(config, "val", start)
             if resumed:
                 _name_changes(config, resumed)
-            with runner.cleanup:
+            with runner.running():
                 runner.train()
     except torch.OutOfMemoryError as error:
         size = config.train_dataloader.batch_size
         raise InputError(f"The GPU ran out of memory. Lower train_dataloader.batch_size, which is {size}.") from error
-    if resumed and start_from and runner.iter == start_from[1]["loop"]["iter"]:
+    keeper = next((hook for hook in runner.hooks if isinstance(hook, BestAndLastHook)), None)
+    if start and config.get("resume") and runner.iter == start[1]["meta"]["iter"]:
         console.print("This run had already used its budget. Give a larger --epochs or --max-time to train on.")
-    elif runner.best_is_start:
+    elif keeper and keeper.best_is_start:
         console.print("Training did not beat the weights that it started from, so best.pth holds those.")
-    return runner.best_metrics
+    if keeper:
+        console.print(f"{folder / 'best.pth'}" + f": {headline(keeper.best_metrics)} on val" * bool(runner.val_loop))
+        return keeper.best_metrics
+    if _last_checkpoint(folder).is_file():
+        console.print(f"The last weights are in {relative_path(_last_checkpoint(folder))}")
+    scalars = runner.message_hub.log_scalars
+    return {key.removeprefix("val/"): float(scalars[key].current()) for key in scalars if key.startswith("val/")}
+
+
+def train(
+    config: str | Path | Config,
+    data: str | Path | None = None,
+    *,
+    work_dir: str | Path | None = None,
+    epochs: int | None = None,
+    max_time: float | None = None,
+    resume: bool | str | Path = False,
+    fine_tune: str | Path | None = None,
+    amp: bool = False,
+    auto_scale_lr: bool = False,
+    device: str | None = None,
+    launcher: str = "none",
+    cfg_options: Options | None = None,
+) -> dict[str, Any]:
+    """Train a config, leave its weights in the work folder, and give the best scores on val.
+
+    The arguments are the options of `super-mamba train`. `epochs` and `max_time`, in minutes, replace the config's
+    budget, or that of the run being resumed.
+    """
+    flags = dict(work_dir=work_dir, fine_tune=fine_tune, device=device, resume=bool(resume))
+    config = run_config(config, cfg_options, data, **flags)
+    config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename or "run").stem)))
+    if any(config.get(part) is None for part in ("train_dataloader", "train_cfg", "optim_wrapper")):
+        raise InputError(f"{config.filename} needs a train_dataloader, a train_cfg and an optim_wrapper.")
+    if amp:
+        if kind(config.optim_wrapper) != "AutocastOptimWrapper":
+            config.optim_wrapper.type = "mmdet.AutocastOptimWrapper"
+        config.optim_wrapper.precision = "mixed"
+        config.cfg_options = [*config.cfg_options, ("optim_wrapper.precision", "mixed")]
+    with processes(launcher, config.get("device")) as config.launcher:
+        # As in MMEngine, a config that has both `resume` and `load_from` resumes that file.
+        start = _starting_point(config, None if resume is True else resume or config.get("load_from"))
+        resumed = start[1].get("config") if start and config.get("resume") else None
+        if resumed:
+            restore_options(config, resumed)
+        _set_budget(config, resumed, epochs, max_time)
+        _set_options(config, auto_scale_lr)
+        if needs_data(config, "train"):
+            _fit_to_data(config, start)
+        elif needs_data(config, "val") or config.get("longest_side") or config.get("greyscale"):
+            raise InputError("The config names its own training labels, so it must name val's, and its own scale.")
+        return _run(config, start, resumed)

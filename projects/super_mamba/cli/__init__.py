@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if not os.environ.get("PYTHONWARNINGS"):  # the libraries warn each other of things that users cannot change
                 warnings.simplefilter("ignore")
             args.run(args)
-    except (InputError, OSError) as error:
+    except (InputError, NotImplementedError, OSError) as error:
         # A loader's worker passes an error on with its traceback as text.
         message = str(error).strip().rpartition("InputError: ")[2]
         print(f"super-mamba: error: {message}", file=sys.stderr)

@@ -33,17 +33,21 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         return [title, *("n/a" if metrics[key] is None else f"{metrics[key]:.3f}" for key in keys)]
 
     titles = dict(AP50="AP50", AP75="AP75", AP="AP50-95", precision="Precision", recall="Recall", f1="F1", iou="IoU")
-    by_class = [key.split("/", 1) for key in metrics if "/" in key]
+    by_class = [key.split("/", 1) for key in metrics if "/" in key and key.partition("/")[0] in titles]
     kinds = {kind: title for kind, title in titles.items() if kind in dict(by_class)}
     classes = dict.fromkeys(name for _, name in by_class)
     rows = [row(name, *(f"{kind}/{name}" for kind in kinds)) for name in classes]
     rows += [row(f"size: {size}", *(f"m{kind}_{size}" for kind in kinds)) for size in SIZES if f"mAP_{size}" in metrics]
-    print_table(["", *kinds.values()], rows)
+    if kinds:
+        print_table(["", *kinds.values()], rows)
     thresholds = {"": "At the threshold", "best_": "At the best threshold,"} if "score_thr" in metrics else {}
     for prefix, title in thresholds.items():
         values = (f"{name} {metrics[prefix + name.lower()]:.3f}" for name in ("precision", "recall", "F1"))
         console.print(f"{title} {metrics[f'{prefix}score_thr']:g}: {'  '.join(values)}")
-    for line in [headline(metrics), *metrics["notes"]]:
+    others = [key for key in metrics if "/" in key and key.partition("/")[0] not in titles]  # other metrics' scores
+    if others:
+        print_table(["", "Score"], [row(key, key) for key in others if isinstance(metrics[key], int | float)])
+    for line in [headline(metrics), *metrics.get("notes", [])]:
         console.print(line)
 
 

@@ -56,7 +56,7 @@ def _setting(text: str) -> str:
 
 
 def add_score_thr(parser: argparse.ArgumentParser, meaning: str) -> None:
-    parser.add_argument("--score-thr", type=score, default=0.25, metavar="X", help=f"{meaning} (default: %(default)s)")
+    parser.add_argument("--score-thr", type=score, default=0.25, metavar="X", help=f"{meaning} (default: 0.25)")
 
 
 def add_inference(parser: argparse.ArgumentParser) -> None:

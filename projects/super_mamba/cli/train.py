@@ -1,9 +1,8 @@
 """Train a model, and leave best.pth and last.pth in the work folder."""
 
 import argparse
-from pathlib import Path
 
-from .options import add_config_and_data, add_device_and_launcher, config_from, positive
+from .options import add_config_and_data, add_device_and_launcher, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +12,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-time", type=positive(float), metavar="MINUTES", help="fit the whole schedule into this time"
     )
-    parser.add_argument("--resume", action="store_true", help="go on from the work folder's last.pth")
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="PATH",
+        help="go on from the work folder's last.pth, or from PATH",
+    )
+    parser.add_argument(
+        "--auto-scale-lr", action="store_true", help="scale the rate by the batch size, over all processes"
+    )
     parser.add_argument(
         "--fine-tune", metavar="MODEL", help="start from a checkpoint or shipped weights, of any classes and bands"
     )
@@ -25,15 +34,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..apis.training import train
-    from ..console import console
-    from ..engine.distributed import processes
-    from ..evaluation.scoring import headline
 
-    options = args.cfg_options + ["optim_wrapper.precision=mixed"] * args.amp
-    flags = dict(data_root=args.data, work_dir=args.work_dir, fine_tune=args.fine_tune, device=args.device)
-    config = config_from(args.config, options, resume=args.resume, **flags)
-    config.cfg_options = options  # for a later --resume
-    config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename).stem)))
-    with processes(args.launcher, config.get("device")) as config.launcher:
-        best = train(config, args.epochs, args.max_time)
-    console.print(f"{Path(config.work_dir, 'best.pth')}: {headline(best)} on val")
+    train(
+        args.config,
+        args.data,
+        work_dir=args.work_dir,
+        epochs=args.epochs,
+        max_time=args.max_time,
+        resume=True if args.resume == "auto" else args.resume,  # MMDetection's word for the latest
+        fine_tune=args.fine_tune,
+        amp=args.amp,
+        auto_scale_lr=args.auto_scale_lr,
+        device=args.device,
+        launcher=args.launcher,
+        cfg_options=args.cfg_options,
+    )

@@ -1,5 +1,7 @@
 """A split's COCO file as an MMDetection dataset."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,7 +9,7 @@ import numpy as np
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 
-from ..identity import ClassIndex
+from ..identity import ClassIndex, distinct_classes
 from ..labels.coco_file import shared_split
 from .profile import scene_size
 
@@ -15,28 +17,60 @@ FRAME_SIDE = 1024  # a large scene counts as several frames of about this side, 
 MIXED_DRAWS = 256  # the sampler mixes the patches of large scenes over this many draws, so no more wait in memory
 
 
-class Draw(NamedTuple):
-    """One training sample. Its augmentation depends on `seed` alone, whichever worker does it, and after a resume."""
+class Draw(int):
+    """An image's index, as any dataset takes it, with the seed of one training sample.
 
-    image: int
+    In our datasets, the sample's augmentation depends on `seed` alone, whichever worker does it, and after a resume.
+    `later_seeds` are those of the same image's draws that this worker is about to be asked for.
+    """
+
     seed: int
-    later_seeds: tuple[int, ...] = ()  # of the same image's draws that this worker is about to be asked for
+    later_seeds: tuple[int, ...]
+
+    def __new__(cls, image: int, seed: int = 0, later_seeds: tuple[int, ...] = ()) -> "Draw":
+        draw = super().__new__(cls, image)
+        draw.seed = seed
+        draw.later_seeds = later_seeds
+        return draw
+
+
+class Contents(NamedTuple):
+    """What a sampler needs to know of a dataset."""
+
+    class_weights: np.ndarray  # an object's chance to be a crop's subject, by its class
+    frame_counts: np.ndarray  # each image's size in frames
+    holdings: list[np.ndarray]  # for each image, the summed class weights of each of its frames that has objects
+
+
+def contents_of(records: Sequence[dict], class_count: int = 1) -> Contents:
+    """Describe MMDetection's records of images."""
+    objects = [
+        np.reshape([(*x["bbox"], x["bbox_label"]) for x in record["instances"] if not x.get("ignore_flag")], (-1, 5))
+        for record in records
+    ]
+    class_counts = np.bincount(np.concatenate(objects)[:, 4].astype(int), minlength=class_count)
+    contents = Contents(class_counts.clip(min=1) ** -0.5, np.empty(len(records), int), [])
+    for index, (record, rows) in enumerate(zip(records, objects, strict=True)):
+        size = record.get("width", FRAME_SIDE), record.get("height", FRAME_SIDE)
+        contents.frame_counts[index], frames = _frames(size, rows[:, :4])
+        weights = np.bincount(frames, contents.class_weights[rows[:, 4].astype(int)])
+        contents.holdings.append(weights[weights > 0])
+    return contents
 
 
 def _frames(size: tuple[int, int], corners: np.ndarray) -> tuple[int, np.ndarray]:
     """How many frames the scene is, and the one that holds each object's centre."""
     extent = np.array(size)
     counts = (extent / FRAME_SIDE).round().clip(min=1).astype(int)
-    places = ((corners[:, :2] + corners[:, 2:]) / 2 * counts // extent).astype(int)
+    places = ((corners[:, :2] + corners[:, 2:]) / 2 * counts // extent).astype(int).clip(0, counts - 1)
     return counts.prod(), places[:, 1] * counts[0] + places[:, 0]
 
 
 @DATASETS.register_module()
 class LabelledImages(BaseDetDataset):
-    """Labels are indices into `metainfo["classes"]`, matched by name. Images without objects are kept.
+    """Labels are indices into `metainfo["classes"]`, matched by name, and by default the file's own classes.
 
-    For the sampler, `frame_counts` is each image's size in frames, and `holdings` has an array for each image: the
-    summed class weights of each of its frames that has objects.
+    Images without objects are kept, unless `filter_cfg` has `filter_empty_gt`.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -44,38 +78,50 @@ class LabelledImages(BaseDetDataset):
         super().__init__(*args, **kwargs)
 
     def load_data_list(self) -> list[dict]:
-        labels = ClassIndex(self.metainfo["classes"])
-        records, objects = [], []
-        scenes = shared_split(Path(self.ann_file)).scenes
-        for index, scene in enumerate(scenes):
+        split = shared_split(Path(self.ann_file))
+        labels = ClassIndex(self._metainfo.setdefault("classes", distinct_classes(split.category_ids)))
+        folder = self.data_prefix.get("img")
+        records = []
+        for scene in split.scenes:
+            if folder:
+                scene = replace(scene, path=Path(folder, scene.file_name))
             boxes = [(corners, labels[box.name], box.ignored) for box in scene.boxes if (corners := scene.inside(box))]
             instances = [dict(bbox=corners, bbox_label=label, ignore_flag=flag) for corners, label, flag in boxes]
-            records.append(dict(img_id=index, img_path=str(scene.path), partner=scene.partner, instances=instances))
-            objects.append(np.reshape([(*corners, label) for corners, label, flag in boxes if not flag], (-1, 5)))
-        class_counts = np.bincount(np.concatenate(objects)[:, 4].astype(int), minlength=len(labels.classes))
-        self.class_weights = class_counts.clip(min=1) ** -0.5  # an object's chance to be a crop's subject
-        self.frame_counts, self.holdings = np.empty(len(scenes), int), []
-        self.sizes = list(map(scene_size, scenes))
-        for index, (size, rows) in enumerate(zip(self.sizes, objects, strict=True)):
-            self.frame_counts[index], frames = _frames(size, rows[:, :4])
-            weights = np.bincount(frames, self.class_weights[rows[:, 4].astype(int)])
-            self.holdings.append(weights[weights > 0])
+            width, height = scene_size(scene)
+            image = dict(img_id=scene.id, img_path=str(scene.path), partner=scene.partner, width=width, height=height)
+            records.append(dict(image, instances=instances))
         return records
 
+    def filter_data(self) -> list[dict]:
+        settings = {} if self.test_mode else dict(self.filter_cfg or {})
+        needs_objects = settings.pop("filter_empty_gt", False)
+        least_side = settings.pop("min_size", 0)
+        if settings:
+            raise ValueError(f"filter_cfg has {min(settings)}, which is not supported")
+        records = [x for x in self.data_list if x["instances"] or not needs_objects]
+        return [record for record in records if min(record["width"], record["height"]) >= least_side]
+
+    def full_init(self) -> None:
+        if not self._fully_initialized:
+            super().full_init()
+            records = [BaseDetDataset.get_data_info(self, index) for index in range(len(self))]
+            self.contents = contents_of(records, len(self.metainfo["classes"]))
+
     def get_data_info(self, idx: int) -> dict:
-        return {**super().get_data_info(idx), "class_weights": self.class_weights}
+        return {**super().get_data_info(int(idx)), "class_weights": self.contents.class_weights}
 
     def _sample(self, image: int, seed: int) -> dict:
         np.random.seed(seed)
         return super().__getitem__(image)
 
-    def __getitem__(self, idx: int | Draw) -> dict:
+    def __getitem__(self, idx: int) -> dict:
         """While a large scene is decoded for one draw, the patches of its later draws are cut too."""
         if not isinstance(idx, Draw):
             return super().__getitem__(idx)
-        if (idx.image, idx.seed) in self._cut_ahead:
-            return self._cut_ahead.pop((idx.image, idx.seed))
+        image = int(idx)
+        if (image, idx.seed) in self._cut_ahead:
+            return self._cut_ahead.pop((image, idx.seed))
         for seed in idx.later_seeds:
-            sample = self._cut_ahead[idx.image, seed] = self._sample(idx.image, seed)
-            del sample["instances"]  # all of the scene's, which can outweigh the patch
-        return self._sample(idx.image, idx.seed)
+            sample = self._cut_ahead[image, seed] = self._sample(image, seed)
+            sample.pop("instances", None)  # all of the scene's, which can outweigh the patch
+        return self._sample(image, idx.seed)

@@ -21,10 +21,10 @@ class LabelledObjects(LabelledImages):
 
     def load_data_list(self) -> list[dict]:
         images = super().load_data_list()
-        records = [dict(image, instances=[x]) for image in images for x in image["instances"] if not x["ignore_flag"]]
-        labels = [record["instances"][0]["bbox_label"] for record in records]
-        self.frame_counts, self.holdings = np.ones(len(records), int), list(self.class_weights[labels, None])
-        return records
+        whole = dict(width=1, height=1)  # to the sampler, no object's image is a large scene
+        return [
+            image | whole | dict(instances=[x]) for image in images for x in image["instances"] if not x["ignore_flag"]
+        ]
 
 
 @TRANSFORMS.register_module()
@@ -42,7 +42,7 @@ class CropObject(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         (instance,) = results["instances"]
-        low, high = np.reshape(instance["bbox"], (2, 2)) * results["scale_factor"]
+        low, high = np.reshape(instance["bbox"], (2, 2))
         side = (high - low).max() * np.random.uniform(*self.context)
         centre = (low + high + self.shift * np.random.uniform(-1, 1, 2) * (side - (high - low))) / 2
         steps = side / self.size * np.array([-1 if np.random.random() < self.flip else 1, 1])

@@ -29,6 +29,13 @@ class DataProfile:
     category_ids: list[int | str]
     preprocessing: Preprocessing
 
+    @classmethod
+    def of(cls, stored: dict) -> "DataProfile":
+        return cls(list(stored["classes"]), list(stored["category_ids"]), Preprocessing(**stored["preprocessing"]))
+
+    def to_dict(self) -> dict:
+        return dict(classes=self.classes, category_ids=self.category_ids, preprocessing=self.preprocessing.to_dict())
+
 
 def load_split(folder: Path, name: str) -> Split:
     if not folder.is_dir():

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import chain, count, cycle, islice
+from typing import Any
 
 import numpy as np
 from mmdet.registry import DATA_SAMPLERS
-from mmengine.dist import get_dist_info
+from mmengine.dist import get_dist_info, sync_random_seed
 from torch.utils.data import Sampler
 
-from .dataset import MIXED_DRAWS, Draw, LabelledImages
+from .dataset import MIXED_DRAWS, Draw, LabelledImages, contents_of
 
 # A large scene is decoded for as many patches as it has frames, within these bounds.
 FEWEST_PATCHES, MOST_PATCHES = 8, MIXED_DRAWS // 4
@@ -16,33 +17,50 @@ FEWEST_PATCHES, MOST_PATCHES = 8, MIXED_DRAWS // 4
 
 @DATA_SAMPLERS.register_module()
 class RareClassSampler(Sampler):
-    """An endless stream of draws that depends only on `seed` and the loader's shape, and begins at sample `start`.
+    """Draws images by what they hold, in an order that depends only on `seed` and the loader's shape.
 
     A frame's chance goes with its objects' summed class weights to the `power`, which favours rare classes. At 1 all
     objects of a class are drawn equally often; at 0 each epoch of ordinary frames is a plain shuffle. An empty image
     counts as one object of the commonest class.
 
-    A large scene counts as those of its frames that hold objects. Its draws come in visits, each of which goes to one
-    of the loader's workers within a short time, so that the worker decodes it once for all of them.
-
-    Several processes take the stream's batches in turn, and `start` counts one process's samples.
+    A large scene counts as those of its frames that hold objects. After `stream_from`, the draws go on for ever, and a
+    large scene's come in visits. Each visit goes to one of the loader's workers within a short time, so that the worker
+    decodes the scene once for all of it. Several processes take the stream's batches in turn.
     """
 
-    def __init__(self, dataset: LabelledImages, seed: int, power: float = 0.5) -> None:
-        holdings = [each if each.size else dataset.class_weights.min(keepdims=True) for each in dataset.holdings]
-        self.chances = np.array([(each**power).sum() for each in holdings])
-        self.frame_counts, self.epoch_draws, self.seed = dataset.frame_counts, sum(map(len, holdings)), seed
+    def __init__(self, dataset: Any, seed: int | None = None, power: float = 0.5) -> None:
+        self.dataset = dataset  # which batch samplers look into
+        is_ours = isinstance(dataset, LabelledImages)
+        contents = dataset.contents if is_ours else contents_of(list(map(dataset.get_data_info, range(len(dataset)))))
+        holdings = [x if x.size else contents.class_weights.min(keepdims=True) for x in contents.holdings]
+        self.chances = np.array([(x**power).sum() for x in holdings])
+        self.epoch_draws = sum(map(len, holdings))
+        self.seed = sync_random_seed() if seed is None else seed
         self.rank, self.processes = get_dist_info()
-        self.start, self.batch_size, self.workers = 0, 1, 0  # the training loop sets these
-        self.plan_visits(1)
+        self.epoch = 0
+        self.start: int | None = None  # one process's samples before the stream begins
+        self.batch_size = 1
+        self.workers = 0
+        is_large = (contents.frame_counts > 1) & is_ours
+        self._visit_lengths = np.where(is_large, contents.frame_counts.clip(FEWEST_PATCHES, MOST_PATCHES), 1)
+        self._plan_visits(np.ones(len(holdings), int))
 
-    def plan_visits(self, frame_patches: int) -> None:
-        """A visit to an ordinary frame gives `frame_patches` draws."""
-        scene_patches = self.frame_counts.clip(FEWEST_PATCHES, MOST_PATCHES)
-        self.patches = np.where(self.frame_counts > 1, scene_patches, frame_patches)
-        visits = self.chances / self.patches
+    def _plan_visits(self, patches: np.ndarray) -> None:
+        """`patches` is the number of draws that a visit to each image gives."""
+        self.patches = patches
+        visits = self.chances / patches
         self.bounds = np.cumsum(visits) / visits.sum()
         self.epoch_visits = max(round(self.epoch_draws * visits.sum() / self.chances.sum()), 1)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def stream_from(self, step: int, batch_size: int, workers: int) -> None:
+        """Make the draws one endless stream, which begins at a loader's batch number `step`."""
+        self.start = step * batch_size
+        self.batch_size = batch_size
+        self.workers = workers
+        self._plan_visits(self._visit_lengths)
 
     def __len__(self) -> int:
         return -(-self.epoch_draws // self.processes)
@@ -81,5 +99,8 @@ class RareClassSampler(Sampler):
         return islice(chain.from_iterable(islice(each, self.batch_size) for each in cycle(workers)), start, None)
 
     def __iter__(self) -> Iterator[Draw]:
+        if self.start is None:
+            visits = islice(self._visits(self.epoch), self.rank, len(self) * self.processes, self.processes)
+            return (Draw(*visit) for visit in visits)
         draws = enumerate(self._draws(self.start * self.processes))
         return (draw for index, draw in draws if index // self.batch_size % self.processes == self.rank)

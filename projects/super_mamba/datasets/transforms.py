@@ -1,12 +1,14 @@
 """Pipeline steps. Images are [height, width, bands] of uint8, and boxes are NumPy arrays of corners."""
 
-from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
+from mmdet.datasets.transforms import LoadAnnotations, PackDetInputs
 from mmdet.registry import TRANSFORMS
+from mmdet.structures.bbox import BaseBoxes, HorizontalBoxes
 from torch.utils.data import get_worker_info
 
 from ..media.preprocessing import Preprocessing, in_fours, resize, scaled_size
@@ -14,6 +16,12 @@ from ..media.stretch import MID_GREY
 
 Range = tuple[float, float]
 LEAST_SIDE = 2  # an object that a whole image's shrinking leaves shorter than this, in pixels, cannot be learned
+
+
+def corners_of(results: dict) -> np.ndarray:
+    """Give a sample's boxes as an array, also if they are one of MMDetection's box types."""
+    boxes = results["gt_bboxes"]
+    return boxes.convert_to("hbox").numpy() if isinstance(boxes, BaseBoxes) else boxes
 
 
 @TRANSFORMS.register_module()
@@ -26,42 +34,68 @@ class KeepPath(BaseTransform):
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Read `img_path` and any `partner`, or take MMDetection's array `img`, whose colour is BGR. Boxes are left alone.
+    """Read `img_path` and any `partner`, or take MMDetection's array `img`, whose colour is BGR.
 
-    `settings` are those of `Preprocessing`. Decoded images are kept up to `cache_megabytes`, which a loader's workers
-    divide among themselves. The latest is kept in any case, for the next patch of the same scene.
+    Args:
+        cache_megabytes: Decoded images are kept up to this size, which a loader's workers divide among themselves. The
+            latest is kept in any case, for the next patch of the same scene.
+        resize_boxes: Whether the boxes go to the model's scale with the image. For scoring, they must not.
+        copy: Whether later steps get a copy of a kept image. A step that only reads it, such as a crop, needs none.
+        settings: Those of `Preprocessing`.
     """
 
-    def __init__(self, cache_megabytes: int = 0, **settings: Any) -> None:
+    def __init__(self, cache_megabytes: int = 0, resize_boxes: bool = True, copy: bool = True, **settings: Any) -> None:
         self.preprocessing = Preprocessing(**settings)
+        self.resize_boxes = resize_boxes
+        self.copy = copy
         self._cache: dict[str, dict] = {}
         self._latest: dict[str, dict] = {}
-        self._cache_bytes, self._cached_bytes = cache_megabytes * 2**20, 0
-
-    def can_keep(self, sizes: Iterable[tuple[int, int]], workers: int) -> bool:
-        """Whether each of a loader's workers has room for all images of these widths and heights."""
-        pixels = sum(width * height * self.preprocessing.scale_for(width, height) ** 2 for width, height in sizes)
-        return pixels * self.preprocessing.bands <= self._cache_bytes / max(workers, 1)
+        self._cache_bytes = cache_megabytes * 2**20
+        self._cached_bytes = 0
 
     def _resized(self, original: np.ndarray) -> dict:
         image = self.preprocessing.resized(original)
         factors = image.shape[1] / original.shape[1], image.shape[0] / original.shape[0]
         return dict(img=image, img_shape=image.shape[:2], ori_shape=original.shape[:2], scale_factor=factors)
 
-    def transform(self, results: dict) -> dict:
+    def _loaded(self, results: dict) -> dict:
         if "img" in results:
             pixels = results["img"][..., ::-1] if results["img"].shape[2:] == (3,) else results["img"]
-            return results | self._resized(self.preprocessing.conformed(pixels, "The array"))
+            return self._resized(self.preprocessing.conformed(pixels, "The array"))
         path = results["img_path"]
         if kept := self._cache.get(path) or self._latest.get(path):
-            return results | kept
+            return kept
         self._latest.clear()
         loaded = self._latest[path] = self._resized(self.preprocessing.read(path, results.get("partner")))
         worker = get_worker_info()
         if self._cached_bytes + loaded["img"].nbytes <= self._cache_bytes / (worker.num_workers if worker else 1):
             self._cache[path] = loaded
             self._cached_bytes += loaded["img"].nbytes
-        return results | loaded
+        return loaded
+
+    def transform(self, results: dict) -> dict:
+        results = results | self._loaded(results)
+        if self.copy:
+            results["img"] = results["img"].copy()
+        factors = np.tile(results["scale_factor"], 2)
+        if self.resize_boxes and (factors != 1).any():
+            if "instances" in results:
+                results["instances"] = [dict(x, bbox=(factors * x["bbox"]).tolist()) for x in results["instances"]]
+            if "gt_bboxes" in results:
+                results["gt_bboxes"] = (corners_of(results) * factors).astype(np.float32)
+        return results
+
+
+def only_loading(dataset: Any) -> Preprocessing | None:
+    """Give the settings of a dataset's `LoadImage`, if its pipeline does nothing else to the images."""
+    steps = getattr(getattr(dataset, "pipeline", None), "transforms", ())
+    changing = [step for step in steps if not isinstance(step, KeepPath | LoadAnnotations | PackDetInputs)]
+    return changing[0].preprocessing if len(changing) == 1 and isinstance(changing[0], LoadImage) else None
+
+
+def _as_bytes(image: np.ndarray) -> np.ndarray:
+    """Some of MMDetection's steps give floats."""
+    return image if image.dtype == np.uint8 else image.round().clip(0, 255).astype(np.uint8)
 
 
 def _warped(image: np.ndarray, gains: np.ndarray, shifts: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -89,6 +123,8 @@ class CropAroundObject(BaseTransform):
         object_share: The share of patches that hold a chosen object. The others lie anywhere, so most are background.
         whole_share: The share of crops that are the whole image, in place of a patch.
         least_visible: An object with less of its area in the patch becomes an ignored region, not background.
+        mosaic_share: The share of samples that are four crops of half the size, which hold more objects for their
+            pixels. It is for crops by `zoom`, and not for a `patch` or a whole image.
     """
 
     def __init__(
@@ -100,61 +136,75 @@ class CropAroundObject(BaseTransform):
         whole_share: float = 0,
         flip: float = 0.5,
         least_visible: float = 0.35,
+        mosaic_share: float = 0,
     ) -> None:
         self.size, self.log_zoom, self.patch = size, np.log(zoom), None if patch is None else np.array(patch, float)
         if self.patch is not None and (self.patch.shape != (2, 2) or self.patch.min() < 1):
             raise ValueError(f"patch should be ((least width, most width), (least height, most height)), not {patch}")
-        self.object_share, self.whole_share, self.flip, self.least_visible = (
-            object_share,
-            whole_share,
-            flip,
-            least_visible,
-        )
+        self.object_share = object_share
+        self.whole_share = whole_share
+        self.flip = flip
+        self.least_visible = least_visible
+        self.mosaic_share = mosaic_share if patch is None else 0
 
-    def _shape(self, whole_image: np.ndarray | None) -> tuple[float, np.ndarray]:
-        """The zoom, and the width and height that the patch takes up in the crop."""
+    def _shape(self, size: int, whole_image: np.ndarray | None) -> tuple[float, np.ndarray]:
+        """Give the zoom, and the width and height that the patch takes up in the crop."""
         if whole_image is not None:
             sides = whole_image
         elif self.patch is not None:
             sides = np.array([np.random.uniform(*lengths) for lengths in self.patch])
         else:
-            return np.exp(np.random.uniform(*self.log_zoom)), np.array([self.size, self.size])
-        zoom = self.size / sides.max()
+            return np.exp(np.random.uniform(*self.log_zoom)), np.array([size, size])
+        zoom = size / sides.max()
         return zoom, (sides * zoom).round().clip(min=1).astype(int)
 
     def _origin(self, results: dict, boxes: np.ndarray, extent: np.ndarray, filled: np.ndarray) -> np.ndarray:
         """The patch's top left corner in the zoomed image, whose width and height are `extent`."""
         low, high = np.minimum(extent - filled, 0), np.maximum(extent - filled, 0)
-        chances = results["class_weights"][results["gt_bboxes_labels"]] * ~results["gt_ignore_flags"]
+        weights = results["class_weights"][results["gt_bboxes_labels"]] if "class_weights" in results else 1.0
+        chances = weights * ~results["gt_ignore_flags"]
         if chances.any() and np.random.random() < self.object_share:
             box = boxes[np.random.choice(len(boxes), p=chances / chances.sum())]
             low, high = np.clip(box[2:] - filled, low, high), np.clip(box[:2], low, high)
         return low + (high - low) * np.random.random(2)
 
-    def transform(self, results: dict) -> dict:
-        image, extent = results["img"], np.array(results["img"].shape[1::-1])
-        is_whole = self.whole_share > 0 and np.random.random() < self.whole_share
-        zoom, filled = self._shape(extent if is_whole else None)
-        boxes = results["gt_bboxes"] * np.tile(results["scale_factor"], 2) * zoom
+    def _crop(self, results: dict, crop: np.ndarray, is_whole: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Draw a patch into the square `crop`. Give the corners, labels and ignore flags of the boxes that show."""
+        image = np.atleast_3d(results["img"])
+        extent = np.array(image.shape[1::-1])
+        zoom, filled = self._shape(len(crop), extent if is_whole else None)
+        boxes = corners_of(results).astype(np.float64) * zoom
         origin = self._origin(results, boxes, extent * zoom, filled)
         boxes -= np.tile(origin, 2)
         gains, shifts = np.array([zoom, zoom]), -origin
         if np.random.random() < self.flip:
             boxes[:, [0, 2]] = filled[0] - boxes[:, [2, 0]]
             gains[0], shifts[0] = -zoom, filled[0] + origin[0]
-        crop = np.full((self.size, self.size, image.shape[2]), MID_GREY, np.uint8)
         crop[: filled[1], : filled[0]] = _warped(image, gains, shifts, filled)
 
         inside, sides = boxes.clip(0, np.tile(filled, 2)), boxes[:, 2:] - boxes[:, :2]
         visible = (inside[:, 2:] - inside[:, :2]).prod(1) / sides.prod(1)
         unclear = (visible < self.least_visible) | (is_whole & (sides.max(1) < LEAST_SIDE))
         kept = visible > 0
+        return inside[kept], results["gt_bboxes_labels"][kept], (results["gt_ignore_flags"] | unclear)[kept]
+
+    def transform(self, results: dict) -> dict:
+        image = np.atleast_3d(results["img"])
+        sample = np.full((self.size, self.size, image.shape[2]), MID_GREY, image.dtype)
+        is_whole = self.whole_share > 0 and np.random.random() < self.whole_share
+        is_mosaic = not is_whole and self.mosaic_share > 0 and np.random.random() < self.mosaic_share
+        side = self.size // 2 if is_mosaic else self.size
+        parts = []
+        for left, top in product((0, side) if is_mosaic else (0,), repeat=2):
+            corners, labels, ignored = self._crop(results, sample[top : top + side, left : left + side], is_whole)
+            parts.append((corners + np.array([left, top, left, top]), labels, ignored))
+        corners, labels, ignored = map(np.concatenate, zip(*parts, strict=True))
+        boxes: Any = corners.astype(np.float32)
+        if isinstance(results["gt_bboxes"], BaseBoxes):
+            boxes = HorizontalBoxes(boxes)
+        shape = self.size, self.size
         return results | dict(
-            img=crop,
-            img_shape=(self.size, self.size),
-            gt_bboxes=inside[kept].astype(np.float32),
-            gt_bboxes_labels=results["gt_bboxes_labels"][kept],
-            gt_ignore_flags=(results["gt_ignore_flags"] | unclear)[kept],
+            img=sample, img_shape=shape, gt_bboxes=boxes, gt_bboxes_labels=labels, gt_ignore_flags=ignored
         )
 
 
@@ -168,7 +218,7 @@ class GainOffsetJitter(BaseTransform):
     def transform(self, results: dict) -> dict:
         gain, offset = np.random.uniform(-1, 1, 2) * (self.gain, self.offset)
         table = ((np.arange(256) - MID_GREY) * (1 + gain) + MID_GREY + offset).round().clip(0, 255).astype(np.uint8)
-        return results | dict(img=np.atleast_3d(cv2.LUT(results["img"], table)))
+        return results | dict(img=np.atleast_3d(cv2.LUT(_as_bytes(results["img"]), table)))
 
 
 @TRANSFORMS.register_module()
@@ -182,11 +232,11 @@ class ColourJitter(BaseTransform):
         self.hue, self.saturation = hue, saturation
 
     def transform(self, results: dict) -> dict:
-        image = results["img"]
+        image = np.atleast_3d(results["img"])
         if image.shape[2] != 3 and not results.get("partner"):
             return results
         turn, gain = np.random.uniform(-1, 1, 2) * (256 * self.hue, self.saturation)
         levels = np.arange(256)
         table = np.dstack([(levels + round(turn)) % 256, (levels * (1 + gain)).clip(0, 255), levels]).astype(np.uint8)
-        changed = cv2.LUT(cv2.cvtColor(image[..., :3], cv2.COLOR_RGB2HSV_FULL), table)
+        changed = cv2.LUT(cv2.cvtColor(_as_bytes(image[..., :3]), cv2.COLOR_RGB2HSV_FULL), table)
         return results | dict(img=np.dstack([cv2.cvtColor(changed, cv2.COLOR_HSV2RGB_FULL), image[..., 3:]]))

@@ -3,9 +3,10 @@
 from .. import models
 from ..datasets import collate, dataset, objects, sampler, transforms
 from ..evaluation import classification, metrics
-from . import hooks, loop, mmdet_loading, muon, optimization, scoring_loops
+from . import checkpoint_hook, hooks, loop, mmdet_loading, muon, optimization, schedulers, scoring_loops
 
 __all__ = [
+    "checkpoint_hook",
     "classification",
     "collate",
     "dataset",
@@ -18,6 +19,7 @@ __all__ = [
     "objects",
     "optimization",
     "sampler",
+    "schedulers",
     "scoring_loops",
     "transforms",
 ]

@@ -1,11 +1,11 @@
 """The checkpoint format: plain data that PyTorch's safe loader accepts. docs/training.md lists its keys."""
 
 import io
-import zipfile
-from dataclasses import asdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine import Config
 from torch import nn
@@ -13,10 +13,12 @@ from torch import nn
 from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..files import replacing
-from ..media.preprocessing import Preprocessing
 from ..models.detectors.pgi import without_training_parts
+from .fitting import described_profile
+from .safe_loading import load_safely, parse_config
 
 FORMAT, FORMAT_VERSION = "super-mamba", 1
+_DESCRIPTION = "config", "classes", "category_ids", "preprocessing", "training_images"
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
 
 
@@ -25,30 +27,30 @@ def new_checkpoint(model: nn.Module, config: Config, profile: DataProfile, **met
         format=FORMAT,
         format_version=FORMAT_VERSION,
         config=config.to_dict(),
-        classes=profile.classes,
-        category_ids=profile.category_ids,
-        preprocessing=asdict(profile.preprocessing),
+        **profile.to_dict(),
         state_dict=dict(model.state_dict()),
         meta=dict(meta, dataset_meta=dict(classes=profile.classes)),  # where MMDetection looks for the classes
     )
 
 
 def stored_profile(checkpoint: dict) -> DataProfile:
-    return DataProfile(checkpoint["classes"], checkpoint["category_ids"], Preprocessing(**checkpoint["preprocessing"]))
+    return DataProfile.of(checkpoint)
 
 
-def _on_cpu(content: Any) -> Any:
+def _plain(content: Any) -> Any:
     if isinstance(content, dict):
-        return {key: _on_cpu(value) for key, value in content.items()}
+        return {key: _plain(value) for key, value in content.items()}
     if type(content) in (list, tuple):
-        return type(content)(map(_on_cpu, content))
+        return type(content)(map(_plain, content))
+    if isinstance(content, np.generic):  # as in some metrics' scores
+        return content.item()
     return content.cpu() if isinstance(content, torch.Tensor) else content
 
 
 def write_checkpoint(checkpoint: dict, path: Path) -> None:
     """Tensors are stored as the CPU's, so that a plain `torch.load` opens the file on any machine."""
     content = io.BytesIO()  # writing to a full disk, PyTorch would hide the cause behind an error of its own
-    torch.save(_on_cpu(checkpoint), content)
+    torch.save(_plain(checkpoint), content)
     with replacing(path) as file:
         file.write(content.getbuffer())
 
@@ -72,23 +74,45 @@ def _is_well_formed(checkpoint: dict) -> bool:
         return False
 
 
-def read_checkpoint(source: str | Path) -> dict:
-    """`source` is a path or the name of shipped weights."""
+def _described(checkpoint: dict) -> dict:
+    """Add to one of MMEngine's files the config, classes and preprocessing that its `meta` tells, where it does."""
+    meta = checkpoint.get("meta")
+    config = parse_config(meta.get("cfg")) if isinstance(meta, dict) else {}
+    if not isinstance(meta, dict) or not isinstance(config.get("model"), dict):
+        return checkpoint
+    meta.setdefault("minutes", 0.0)
+    checkpoint["config"] = config
+    if classes := (meta.get("dataset_meta") or {}).get("classes"):
+        with suppress(AttributeError, LookupError, TypeError):
+            checkpoint |= described_profile(config, list(classes)).to_dict()
+    return checkpoint
+
+
+def for_mmengine(checkpoint: dict) -> dict:
+    """Give a checkpoint as MMEngine's runner expects it, and without the old key whose text that would run."""
+    meta = {key: value for key, value in checkpoint.get("meta", {}).items() if key != "config"}
+    empty_hub: dict = dict(log_scalars={}, runtime_info={}, resumed_keys={})
+    plain = checkpoint if "state_dict" in checkpoint else dict(state_dict=checkpoint)
+    return dict(message_hub=empty_hub) | plain | dict(meta=meta)
+
+
+def read_any_checkpoint(source: str | Path) -> dict:
+    """Read a checkpoint of ours, one of MMEngine's, or bare weights. `source` is a path or shipped weights' name."""
     shipped = shipped_weights()
     path = Path(source) if Path(source).is_file() else shipped.get(str(source))
     if path is None:
         raise InputError(f"{source} is not a checkpoint file" + "".join(f", nor {name}" for name in shipped) + ".")
     try:
-        with zipfile.ZipFile(path) as archive:
-            if member := archive.testzip():  # PyTorch checks no sums, and would load changed weights
-                raise zipfile.BadZipFile(member)
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        checkpoint = load_safely(path)
     except PermissionError:
         raise
     except Exception as error:  # the unpickler fails in many ways on bytes that are not its own
         raise InputError(f"{source} is not a super-mamba checkpoint, or is damaged or cut off.") from error
-    if not isinstance(checkpoint, dict) or checkpoint.get("format") != FORMAT:
+    if not isinstance(checkpoint, dict):
         raise InputError(f"{source} is a PyTorch file, but not a super-mamba checkpoint.")
+    if checkpoint.get("format") != FORMAT:
+        checkpoint = {key: value for key, value in checkpoint.items() if key not in _DESCRIPTION}
+        return _described(checkpoint)
     if checkpoint.get("format_version") != FORMAT_VERSION:
         raise InputError(
             f"{source} has format version {checkpoint.get('format_version')}, and this release reads up to "
@@ -98,6 +122,14 @@ def read_checkpoint(source: str | Path) -> dict:
         raise InputError(f"{source} is incomplete: it lacks {', '.join(sorted(missing))}.")
     if not _is_well_formed(checkpoint):
         raise InputError(f"{source} is damaged: its config, classes, preprocessing or weights have the wrong form.")
+    return checkpoint
+
+
+def read_checkpoint(source: str | Path) -> dict:
+    """Read a checkpoint that describes its model, classes and preprocessing."""
+    checkpoint = read_any_checkpoint(source)
+    if not _is_well_formed(checkpoint):
+        raise InputError(f"{source} is a PyTorch file, but not a super-mamba checkpoint, nor MMEngine's with a config.")
     return checkpoint
 
 

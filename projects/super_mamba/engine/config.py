@@ -1,25 +1,20 @@
 """Finding a config, and fitting it to a dataset."""
 
 import argparse
-import re
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config, DictAction
 
-from ..datasets.profile import DataProfile, profile_split
 from ..errors import InputError
-from ..labels.scenes import Split
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has a copy of the configs. In a clone they lie at the top, and on Windows the link to them may be no link.
 SHIPPED_CONFIGS = _PACKAGE / ".mim/configs" if (_PACKAGE / ".mim/configs").is_dir() else _PACKAGE.parents[1] / "configs"
-_HARMLESS_OPTION = re.compile(
-    r"[\w.]+=([-+\d.e,()\[\] ]|true|false|none)+|[\w.]+\.(precision|merge|metric)=\w+", re.IGNORECASE
-)
+_NOT_RESTORED = "resume", "work_dir", "data_root", "load_from", "fine_tune", "device"
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -33,32 +28,41 @@ def parse_options(options: Sequence[str]) -> dict[str, Any]:
     return parsed.settings
 
 
+def _is_harmless(key: str, value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(_is_harmless(key, item) for item in value)
+    is_choice = isinstance(value, str) and value.isalnum() and key.endswith((".precision", ".merge", ".metric"))
+    return is_choice or isinstance(value, int | float | None)
+
+
 def restore_options(config: Config, resumed: dict) -> None:
     """Apply the `--cfg-options` that a resumed run was given, unless they are given anew.
 
     A checkpoint must not run code, so only numbers, truth values and a few choices come from it.
     """
-    given = config.get("cfg_options", [])
-    keys = {*parse_options(given), "resume", "work_dir", "data_root", "load_from", "fine_tune", "device"}
-    stored = (str(option) for option in resumed.get("cfg_options", []))
-    restored = [x for x in stored if _HARMLESS_OPTION.fullmatch(x) and x.partition("=")[0] not in keys]
-    with building("options", "last.pth"):
-        config.merge_from_dict(parse_options(restored))
-    config.cfg_options = [*restored, *given]
+    given = dict(config.get("cfg_options", []))
+    with building("options", "The resumed checkpoint"):
+        stored = dict(resumed.get("cfg_options", []))
+        restored = {key: x for key, x in stored.items() if key not in (*given, *_NOT_RESTORED) and _is_harmless(key, x)}
+        config.merge_from_dict(restored)
+    config.cfg_options = list((restored | given).items())
+    if not config.get("data_given") and "data_root" not in given and resumed.get("data_root"):
+        config.update(data_root=str(resumed["data_root"]), data_given=bool(resumed.get("data_given")))
 
 
-def load_config(source: str, overrides: dict[str, Any] | None = None) -> Config:
-    """`source` is a path or a shipped config's name. The keys of `overrides` are dotted, as in `--cfg-options`."""
-    path = Path(source) if Path(source).is_file() else shipped_configs().get(source)
+def load_config(source: str | Path | Config, overrides: dict[str, Any] | None = None) -> Config:
+    """`source` is a path, a shipped config's name, or a config to copy. The keys of `overrides` are dotted."""
+    path = source if isinstance(source, Config) or Path(source).is_file() else shipped_configs().get(str(source))
     if path is None:
         raise InputError(f"{source} is neither a config file nor one of {', '.join(shipped_configs())}.")
+    name = source.filename if isinstance(source, Config) else source
     try:
-        config = Config.fromfile(path)
-        config.merge_from_dict(overrides or {})
+        config = copy.deepcopy(path) if isinstance(path, Config) else Config.fromfile(path)
+        config.merge_from_dict(copy.deepcopy(overrides or {}))
     except Exception as error:  # a config is a program, and may fail in any way
-        raise InputError(f"{source} cannot be loaded as a config: {error}") from error
+        raise InputError(f"{name} cannot be loaded as a config: {error}") from error
     if "model" not in config:
-        raise InputError(f"{source} is not a whole config: it has no `model`.")
+        raise InputError(f"{name} is not a whole config: it has no `model`.")
     return config
 
 
@@ -69,7 +73,7 @@ def building(part: str, source: str | Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+    except (AssertionError, AttributeError, ImportError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{source} describes {part} that cannot be built: {error}".partition("\n")[0]) from error
 
 
@@ -96,24 +100,5 @@ def bands_key(backbone: dict) -> str:
     return "input_channels" if "input_channels" in backbone else "in_channels"  # MMYOLO's name, and MMDetection's
 
 
-def is_classifier(config: dict) -> bool:
-    return config["model"].get("type") == "CropClassifier"
-
-
-def config_profile(config: Config, train: Split) -> DataProfile:
-    return profile_split(train, config.get("longest_side"), config.get("greyscale", False))
-
-
-def fit_model(config: Config, profile: DataProfile) -> None:
-    for part in nested_dicts(config.model):
-        if "backbone" in part:
-            part["backbone"][bands_key(part["backbone"])] = profile.preprocessing.bands
-        if "num_classes" in part:
-            part["num_classes"] = len(profile.classes)
-
-
-def fit_loader(loader: dict, profile: DataProfile, label_file: Path) -> None:
-    loader["dataset"].update(ann_file=str(label_file), metainfo=dict(classes=profile.classes))
-    for step in nested_dicts(loader["dataset"]):
-        if step.get("type") == "LoadImage":
-            step.update(asdict(profile.preprocessing))
+def is_classifier(config: Any) -> bool:
+    return bool(config) and config.get("model", {}).get("type") == "CropClassifier"

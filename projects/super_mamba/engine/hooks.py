@@ -1,7 +1,9 @@
-"""What happens around the loops: the learning rate, progress, checkpoints and pictures."""
+"""What users see of a run: progress, scores and curves."""
 
 import math
+import time
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +15,7 @@ from ..console import console, progress
 from ..evaluation.scoring import headline
 from ..files import relative_path
 from ..outputs import OutputFolder
-from ..visualization.plots import plot_report, plot_runs
-
-
-@HOOKS.register_module()
-class BudgetScheduleHook(Hook):
-    """Warm up, hold, and over the budget's last `decay_share` fall to `final_share` of the rate.
-
-    The fall is linear, or with `cosine` half a cosine wave.
-    """
-
-    def __init__(
-        self, warmup_steps: int = 100, decay_share: float = 2 / 3, final_share: float = 0.01, cosine: bool = False
-    ) -> None:
-        self.warmup_steps, self.decay_share, self.final_share = warmup_steps, decay_share, final_share
-        self.cosine = cosine
-
-    def share_of_rate(self, step: int, spent: float) -> float:
-        warmth = max((step + 1) / max(self.warmup_steps, 1), 10 * spent)  # a short run warms up in its first tenth
-        left = min((1 - spent) / self.decay_share, 1.0)
-        return min(warmth, max(math.sin(left * math.pi / 2) ** 2 if self.cosine else left, self.final_share))
-
-    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
-        share = self.share_of_rate(runner.iter, runner.train_loop.progress)
-        for group in runner.optim_wrapper.optimizer.param_groups:
-            group["lr"] = group.setdefault("initial_lr", group["lr"]) * share
+from ..visualization.plots import has_history, plot_runs
 
 
 @HOOKS.register_module()
@@ -49,34 +27,48 @@ class ProgressHook(Hook):
     def __init__(self, interval: int = 20) -> None:
         self.interval = interval
         self._sums: Counter[str] = Counter()
+        self._bar = ExitStack()
 
     def before_run(self, runner: Any) -> None:
-        self._report = runner.cleanup.enter_context(progress())
+        self._report = self._bar.enter_context(progress())
+        self._started = time.monotonic()
+        self._done = 0.0
+
+    def after_run(self, runner: Any) -> None:
+        self._bar.close()
+
+    after_error = after_run  # our runner calls this however a run ends
+
+    def _minutes(self, runner: Any) -> float:
+        return (runner.message_hub.get_info("seconds") or time.monotonic() - self._started) / 60
 
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self._sums.update({name: loss.detach() for name, loss in outputs.items()}, steps=1)
-        loop, steps = runner.train_loop, self._sums["steps"]
-        if steps < self.interval and loop.progress < 1:
+        steps = self._sums["steps"]
+        if steps < self.interval and not self.is_last_train_iter(runner):
             return
+        step = runner.iter + 1
         losses = {name: float(self._sums[name]) / steps for name in outputs}
-        scalars = dict(losses, lr=runner.optim_wrapper.get_lr()["lr"][0], minutes=loop.seconds / 60)
+        rate = next(iter(runner.optim_wrapper.get_lr().values()))[0]
+        scalars = dict(losses, lr=rate, minutes=self._minutes(runner))
         self._sums.clear()
-        runner.visualizer.add_scalars(scalars, step=loop.iter)
-        runner.logger.info(f"step {loop.iter}  " + "  ".join(f"{name} {value:.4g}" for name, value in scalars.items()))
-        self._report(
-            loop.progress,
-            f"epoch {math.ceil(loop.iter / loop.steps_an_epoch)}  step {loop.iter}  loss {losses['loss']:.1f}",
-        )
+        runner.visualizer.add_scalars(scalars, step=step)
+        runner.logger.info(f"step {step}  " + "  ".join(f"{name} {value:.4g}" for name, value in scalars.items()))
+        self._done = max(step / runner.max_iters, getattr(runner.train_loop, "progress", 0))
+        epoch = math.ceil(step / len(runner.train_dataloader))
+        self._report(self._done, f"epoch {epoch}  step {step}  loss {losses['loss']:.1f}")
 
     def after_val_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
-        self._report(runner.train_loop.progress, f"validating {batch_idx + 1}/{len(runner.val_dataloader)}")
+        self._report(self._done, f"validating {batch_idx + 1}/{len(runner.val_dataloader)}")
 
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
+        step = runner.iter
+        minutes = self._minutes(runner)
         scalars = {name: value for name, value in metrics.items() if isinstance(value, float)}
-        runner.visualizer.add_scalars(dict(scalars, minutes=runner.train_loop.seconds / 60), step=runner.iter)
-        runner.logger.info(f"val at step {runner.iter}: {metrics}")
-        console.print(f"val at step {runner.iter}, {runner.train_loop.seconds / 60:.1f} min: {headline(metrics)}")
-        for note in metrics["notes"]:
+        runner.visualizer.add_scalars(dict(scalars, minutes=minutes), step=step)
+        runner.logger.info(f"val at step {step}: {metrics}")
+        console.print(f"val at step {step}, {minutes:.1f} min: {headline(metrics)}")
+        for note in metrics.get("notes", ()):
             console.print(note)
 
     def after_test_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
@@ -84,38 +76,13 @@ class ProgressHook(Hook):
 
 
 @HOOKS.register_module()
-class BestAndLastHook(Hook):
-    """Keeps best.pth, the averaged weights with the highest score on val, and renews last.pth between validations."""
-
-    priority = "VERY_LOW"
-
-    def __init__(self, seconds_between_saves: float = 60) -> None:
-        self.seconds_between_saves = seconds_between_saves
-
-    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
-        loop = runner.train_loop
-        if loop.seconds - loop.saved_seconds > self.seconds_between_saves:
-            loop.save_last()
-
-    def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
-        key = next(key for key in ("mAP", "mAP50", "f1") if key in metrics)  # COCO's, DOTA's or a classifier's
-        best = runner.best_metrics.get(key, -math.inf)
-        must_be_beaten = runner.best_is_start and best > 0
-        if metrics[key] > best or (metrics[key] == best and not must_be_beaten):
-            runner.best_metrics = metrics
-            runner.best_is_start = False
-            runner.save("best.pth", resumable=False)
-
-
-@HOOKS.register_module()
 class CurvesHook(Hook):
-    """Keeps the work folder's curves/ up to date: the run so far, and the curves of best.pth on val."""
+    """Keeps the work folder's curves/training.png up to date, from the log of the visualiser's local back end."""
 
     priority = "LOWEST"
 
     @master_only
     def after_val_epoch(self, runner: Any, metrics: Any = None) -> None:
         out = OutputFolder(Path(runner.work_dir))
-        plot_runs([relative_path(runner.work_dir)], out.path / "curves/training.png", out=out)
-        if runner.best_metrics is metrics:
-            plot_report(runner.val_evaluator.metrics[0].report, out)
+        if has_history(out.path):
+            plot_runs([relative_path(out.path)], out.path / "curves/training.png", out=out)

@@ -1,22 +1,28 @@
-"""A training loop that runs for a number of epochs or of minutes."""
+"""A training loop that runs for a number of epochs or of minutes, and can stop and resume at any step."""
 
-import math
+import os
+import signal
 import time
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from threading import Timer
 from typing import Any
 
 from mmdet.registry import LOOPS
-from mmengine.runner import BaseLoop
+from mmengine.runner import EpochBasedTrainLoop
 
+from ..datasets.sampler import RareClassSampler
 from ..errors import InputError
 from ..ops.numba_launch import seconds_spent_compiling
-from ..stopping import Stopped, on_stop
-from .batches import Batches
+from ..stopping import SIGNALS, Stopped, on_stop
 from .distributed import highest
+from .schedulers import TIME_SPENT
 
 # A single step can overflow and be skipped. This many in a row mean that the weights are lost.
 NON_FINITE_STEPS = 20
+UNLIMITED_EPOCHS = 10**6  # MMEngine's parts need a number
+WORKERS_GRACE_SECONDS = 20
 
 
 def _clock() -> float:
@@ -24,47 +30,65 @@ def _clock() -> float:
     return time.monotonic() - seconds_spent_compiling()
 
 
+def _start_worker(start: Callable[[int], None] | None, worker: int) -> None:
+    """A signal to the whole job reaches the loader's workers too. They must last until the run has saved itself."""
+
+    def end_later(*_: Any) -> None:
+        timer = Timer(WORKERS_GRACE_SECONDS, os._exit, [0])
+        timer.daemon = True
+        timer.start()
+
+    for number in SIGNALS:
+        signal.signal(number, end_later)
+    if start:
+        start(worker)
+
+
 @LOOPS.register_module()
-class BudgetTrainLoop(BaseLoop):
-    """Stops at `max_epochs` or `max_minutes`, whichever is set and comes first. Hooks follow `progress`.
+class BudgetTrainLoop(EpochBasedTrainLoop):
+    """MMEngine's loop of epochs, which stops at `max_epochs` or `max_minutes`, whichever is set and comes first.
 
-    Validation runs every `val_interval` epochs and at the end, and its time counts against `max_minutes`. The first
-    `small_crops_share` of the budget has crops that are `small_crops_shrink` times smaller, and more of them.
-
-    After each step, all processes agree on the time, on any signal and on whether the step failed.
+    Validation also runs at the end, and its time counts against `max_minutes`. Between steps, hooks hear
+    `at_resume_point(runner, is_urgent)`, where they can save the run. All processes agree on the time, on any signal
+    and on whether a step failed.
     """
 
     def __init__(
         self,
         runner: Any,
-        dataloader: dict,
-        max_epochs: int | None,
-        max_minutes: float | None,
-        val_interval: int,
-        small_crops_share: float = 0,
-        small_crops_shrink: float = 2,
+        dataloader: Any,
+        max_epochs: int | None = None,
+        max_minutes: float | None = None,
+        val_begin: int = 1,
+        val_interval: int = 1,
+        dynamic_intervals: list[tuple[int, int]] | None = None,
     ) -> None:
-        super().__init__(runner, dataloader)
-        if not (0 <= small_crops_share <= 1 <= small_crops_shrink and val_interval >= 1):
-            raise ValueError("small_crops_share should be 0 to 1, and small_crops_shrink and val_interval at least 1")
-        self.batches, self.small_crops_share = Batches(self.dataloader, small_crops_shrink), small_crops_share
+        if not (max_epochs or max_minutes) or val_interval < 1:
+            raise ValueError("max_epochs or max_minutes must be set, and val_interval must be at least 1")
+        super().__init__(runner, dataloader, max_epochs or UNLIMITED_EPOCHS, val_begin, val_interval, dynamic_intervals)
+        self.dataloader.worker_init_fn = partial(_start_worker, self.dataloader.worker_init_fn)
+        self.max_minutes = max_minutes
         self.steps_an_epoch = len(self.dataloader)
-        self.max_epochs, self.max_minutes, self.val_interval = max_epochs or math.inf, max_minutes, val_interval
-        self.max_iters = self.max_epochs * self.steps_an_epoch
-        self.iter = self.validated_iter = self.saved_iter = 0
-        self.seconds = self.val_seconds = self.saved_seconds = 0.0
+        self.validated_iter = 0
+        self.val_seconds = 0.0
         self.failed_steps = 0  # in a row, up to now
+        self.saved_iter = 0  # a hook that saves the run sets these two
+        self.advice = ""
         self._signal = 0
+        self._batches: Iterator | None = None
+        self._set_seconds(0.0)
 
-    @property
-    def epoch(self) -> int:
-        return self.iter // self.steps_an_epoch
+    def _set_seconds(self, seconds: float) -> None:
+        """Schedulers read the share of the time that is spent. The last validation's length is kept for the final."""
+        self.seconds = seconds
+        self._time_spent = (seconds + self.val_seconds) / (60 * self.max_minutes) if self.max_minutes else 0.0
+        self.runner.message_hub.update_info(TIME_SPENT, self._time_spent)
+        self.runner.message_hub.update_info("seconds", seconds)
 
     @property
     def progress(self) -> float:
-        """The share of the budget that is spent. As long as the last validation took is set aside for the final one."""
-        by_time = (self.seconds + self.val_seconds) / (60 * self.max_minutes) if self.max_minutes else 0.0
-        return min(max(self.iter / self.max_iters, by_time), 1.0)
+        """The share of the budget that is spent."""
+        return min(max(self._iter / self._max_iters, self._time_spent), 1.0)
 
     def state_dict(self) -> dict:
         names = "iter", "validated_iter", "steps_an_epoch", "seconds", "val_seconds"
@@ -73,75 +97,108 @@ class BudgetTrainLoop(BaseLoop):
     def load_state_dict(self, state: dict) -> None:
         """With another batch size or number of processes, the run goes on from the same epoch."""
         scale = self.steps_an_epoch / state.get("steps_an_epoch", self.steps_an_epoch)
-        self.iter, self.validated_iter = round(state["iter"] * scale), round(state.get("validated_iter", 0) * scale)
-        self.seconds, self.val_seconds = state["seconds"], state["val_seconds"]
-        self.saved_iter, self.saved_seconds = self.iter, self.seconds
-
-    def save_last(self) -> None:
-        """Weights whose loss is not finite do not replace good ones."""
-        if not self.failed_steps:
-            self.runner.save("last.pth", resumable=True)
-            self.saved_iter, self.saved_seconds = self.iter, self.seconds
-
-    def _kept(self) -> str:
-        last = Path(self.runner.work_dir, "last.pth")
-        return f"{last} holds step {self.saved_iter}. Go on with --resume." if self.saved_iter else ""
+        self._iter = round(state["iter"] * scale)
+        self._epoch = self._iter // self.steps_an_epoch
+        self.validated_iter = round(state.get("validated_iter", 0) * scale)
+        self.val_seconds = state["val_seconds"]
+        self._set_seconds(state["seconds"])
 
     def _hear(self, number: int) -> None:
         """With steps to save, the run stops after the one in hand."""
         self._signal = number
-        if self.iter == self.saved_iter:
-            raise Stopped(number, self._kept())
+        if self._iter == self.saved_iter:
+            raise Stopped(number, self.advice)
 
     def _seconds_now(self) -> float:
         """The slowest clock counts, since that process has stood still for its compiling."""
         return -highest(self._started - _clock())[0]
 
-    def _stop_if_signalled(self) -> None:
-        if number := int(highest(self._signal)[0]):
-            if self.iter != self.saved_iter:
-                self.save_last()
-            raise Stopped(number, self._kept())
+    def _offer_resume_point(self, is_urgent: bool = False) -> None:
+        """Let hooks save the run, unless its loss is not finite. Then stop if a signal has come."""
+        number = int(highest(self._signal)[0])
+        if not self.failed_steps:
+            self.runner.call_hook("at_resume_point", is_urgent=is_urgent or bool(number))
+        if number:
+            raise Stopped(number, self.advice)
 
-    def _step(self) -> None:
-        runner = self.runner
-        batch = self.batches.take(self.iter, small=self.progress < self.small_crops_share)
-        runner.call_hook("before_train_iter", batch_idx=self.iter, data_batch=batch)
-        losses = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
-        faults = not losses["loss"].isfinite(), getattr(runner.optim_wrapper, "diverged", False)
+    def _epoch_batches(self, first: int) -> Iterator:
+        """Give the epoch's batches from the `first` on. Our sampler's stream, and so its workers, go on for ever."""
+        loader = self.dataloader
+        if not isinstance(loader.sampler, RareClassSampler) or loader.batch_size is None:
+            return islice(loader, first, None)
+        if self._batches is None:
+            loader.sampler.stream_from(self._iter, loader.batch_size, loader.num_workers)
+            self._batches = iter(loader)
+        return islice(self._batches, self.steps_an_epoch - first)
+
+    def _check_finite(self, losses: dict) -> None:
+        faults = not losses["loss"].isfinite(), getattr(self.runner.optim_wrapper, "diverged", False)
         bad_loss, bad_gradient = highest(*faults)
         self.failed_steps = self.failed_steps + 1 if bad_loss or bad_gradient else 0
         if self.failed_steps == NON_FINITE_STEPS:
             terms = ", ".join(name for name, value in losses.items() if name != "loss" and not value.isfinite())
             raise InputError(
                 f"The {'loss' if bad_loss else 'gradient'}{f' ({terms})' * bool(terms)} has not been finite since step "
-                f"{self.iter + 2 - self.failed_steps}. Lower optim_wrapper.optimizer.lr with --cfg-options. "
-                f"{self._kept()}".rstrip()
+                f"{self._iter + 2 - self.failed_steps}. Lower optim_wrapper.optimizer.lr with --cfg-options. "
+                f"{self.advice}".rstrip()
             )
-        self.iter, self.seconds = self.iter + 1, self._seconds_now()
-        runner.call_hook("after_train_iter", batch_idx=self.iter - 1, data_batch=batch, outputs=losses)
+
+    def run_iter(self, idx: int, data_batch: Any) -> None:
+        self.runner.call_hook("before_train_iter", batch_idx=idx, data_batch=data_batch)
+        losses = self.runner.model.train_step(data_batch, optim_wrapper=self.runner.optim_wrapper)
+        self._check_finite(losses)
+        self._set_seconds(self._seconds_now())
+        if self._time_spent >= 1:  # so that hooks know this for the last step and epoch
+            self._max_iters = self._iter + 1
+            self._max_epochs = self._epoch + 1
+        self.runner.call_hook("after_train_iter", batch_idx=idx, data_batch=data_batch, outputs=losses)
+        self._iter += 1
+
+    def _is_done(self) -> bool:
+        return (self.progress == 1 and not self.failed_steps) or self.stop_training
+
+    def run_epoch(self) -> None:
+        self.runner.call_hook("before_train_epoch")
+        self.runner.model.train()
+        first = self._iter % self.steps_an_epoch
+        for index, batch in enumerate(self._epoch_batches(first), first):
+            self.run_iter(index, batch)
+            if index + 1 == self.steps_an_epoch or self._is_done():
+                break
+            self._offer_resume_point()
+        self.runner.call_hook("after_train_epoch")
+        self._epoch += 1
+        self._decide_current_val_interval()
+        self._offer_resume_point(is_urgent=self._is_done() or self._is_validation_due())
+
+    def _is_validation_due(self) -> bool:
+        if self.runner.val_loop is None or self.validated_iter == self._iter or self.failed_steps:
+            return False
+        ends_interval = self._iter % (self.val_interval * self.steps_an_epoch) == 0 and self._epoch >= self.val_begin
+        return ends_interval or self._is_done()
 
     def _validate(self) -> None:
-        self.save_last()
-        self._stop_if_signalled()
         self.runner.val_loop.run()
-        self.runner.model.train()
         seconds = self._seconds_now()
-        self.validated_iter, self.seconds, self.val_seconds = self.iter, seconds, seconds - self.seconds
-        self.save_last()
+        self.validated_iter = self._iter
+        self.val_seconds = seconds - self.seconds
+        self._set_seconds(seconds)
+        self._offer_resume_point(is_urgent=True)
 
     def run(self) -> Any:
-        self._started = _clock() - self.seconds
+        self._set_seconds(self.runner.message_hub.get_info("seconds"))  # MMEngine's checkpoints bring it back
+        self._epoch = self._iter // self.steps_an_epoch
         self.runner.call_hook("before_train")
-        self.runner.model.train()
-        with closing(self.batches), on_stop(self._hear):
-            while True:
-                due = self.progress == 1 or self.iter % (self.val_interval * self.steps_an_epoch) == 0
-                if due and self.validated_iter != self.iter and not self.failed_steps:
-                    self._validate()
-                if self.progress == 1 and not self.failed_steps:
-                    break
-                self._step()
-                self._stop_if_signalled()
+        self._started = _clock() - self.seconds
+        try:
+            with on_stop(self._hear):
+                while True:
+                    if self._is_validation_due():
+                        self._validate()
+                    if self._is_done():
+                        break
+                    self.run_epoch()
+        finally:
+            self._batches = None  # which ends the workers
         self.runner.call_hook("after_train")
         return self.runner.model

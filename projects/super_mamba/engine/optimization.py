@@ -62,10 +62,13 @@ class AutocastOptimWrapper(OptimWrapper):
         return super().state_dict() | dict(scaler=self.scaler.state_dict())
 
     def load_state_dict(self, state_dict: dict) -> None:
-        if scaler := state_dict.pop("scaler"):
+        if scaler := state_dict.pop("scaler", None):
             self.scaler.load_state_dict(scaler)
-        # The rate and the decay stay as the config has them, so that a resumed run can change them.
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | dict(state=state_dict["state"]))
+        # A stored group may lack the rate that a scheduler starts from.
+        earlier = [dict(group) for group in self.optimizer.param_groups]
+        super().load_state_dict(state_dict)
+        for group, settings in zip(self.optimizer.param_groups, earlier, strict=True):
+            group.update(settings | group)
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()

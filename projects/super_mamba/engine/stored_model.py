@@ -36,14 +36,15 @@ def _storable_types() -> set[str]:
     return harmless - refused
 
 
-def build_model(model_config: dict, source: str | Path) -> BaseDetector:
-    with building("a model", source), DefaultScope.overwrite_default_scope("mmdet"):
-        return MODELS.build(ConfigDict(model_config)).to(memory_format=torch.channels_last)
+def build_model(model_config: dict, source: str | Path, scope: str = "mmdet") -> BaseDetector:
+    with building("a model", source), DefaultScope.overwrite_default_scope(scope):
+        return MODELS.root.build(ConfigDict(model_config)).to(memory_format=torch.channels_last)
 
 
 def build_stored_model(checkpoint: dict, source: str | Path) -> BaseDetector:
     """The checkpoint's model, with its weights, on the CPU."""
     model_config, allowed = checkpoint["config"]["model"], _storable_types()
+    scope = "mmyolo" if checkpoint["config"].get("default_scope") == "mmyolo" else "mmdet"
     for part in nested_dicts(model_config):
         name = part.get("type", "nms")
         if str(name) not in allowed or part.get("_scope_", "mmdet") not in MODELS.root.children:
@@ -52,7 +53,7 @@ def build_stored_model(checkpoint: dict, source: str | Path) -> BaseDetector:
                 "If it is your own, import its module first."
             )
         part.pop("init_cfg", None)  # it could name other weights to fetch
-    model = build_model(model_config, source)
+    model = build_model(model_config, source, scope)
     load_weights(model, checkpoint["state_dict"], source)
     return model.eval()
 
@@ -78,8 +79,8 @@ def load_encoder(detector: Any, classifier_weights: dict, source: str | Path) ->
 
 def adopt_stored_sizes(config: Config, checkpoint: dict) -> None:
     """`super-mamba_n` once had no local convolutions. A checkpoint of those layers brings them to today's config."""
-    backbone, neck = (checkpoint["config"]["model"].get(part) or {} for part in ("backbone", "neck"))
-    today = config.model.backbone
+    backbone, neck = (checkpoint.get("config", {}).get("model", {}).get(part) or {} for part in ("backbone", "neck"))
+    today = config.model.get("backbone", {})
     if today.get("local_indices") and not backbone.get("local_indices") and backbone.get("depths") == today["depths"]:
         today.update(widths=backbone["widths"], block=backbone["block"], local_indices=[])
         config.model.neck.update(in_channels=neck["in_channels"], dense=neck.get("dense", False))

@@ -8,7 +8,8 @@ import numpy as np
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
-from ..labels.coco_file import shared_split
+from ..errors import InputError
+from ..labels.coco_file import id_text, shared_split
 from .scoring import Report, score
 from .tables import Detections
 
@@ -43,14 +44,20 @@ class BoxMetric(GatheredMetric):
         self, ann_file: str, score_thr: float = 0.25, max_detections: int | None = None, **settings: Any
     ) -> None:
         super().__init__(**settings)
-        self.split, self.score_thr, self.max_detections = shared_split(Path(ann_file)), score_thr, max_detections
+        self.split = shared_split(Path(ann_file))
+        self.score_thr = score_thr
+        self.max_detections = max_detections
+        self._images = {id_text(scene.id): index for index, scene in enumerate(self.split.scenes)}
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
-        self.results += [detection_rows(sample["pred_instances"], sample["img_id"]) for sample in data_samples]
+        for sample in data_samples:
+            if (image := self._images.get(id_text(sample["img_id"]))) is None:
+                raise InputError(f"{self.split.path} has no image with the id of {sample['img_path']}.")
+            self.results.append(detection_rows(sample["pred_instances"], image))
 
     def compute_metrics(self, results: list[np.ndarray]) -> dict[str, Any]:
         self.detections = Detections.of(np.concatenate(results)).rounded()
-        classes = self.dataset_meta["classes"]
+        classes = list(self.dataset_meta["classes"])
         self.report = score(self.split, classes, self.detections, self.protocol, self.score_thr, self.max_detections)
         return self.report.metrics
 

@@ -162,4 +162,6 @@ def headline(metrics: dict[str, Any]) -> str:
     titles = {"mAP50": "mAP50", "mAP75": "mAP75", "mAP": "mAP50-95"}
     if "accuracy" in metrics:
         titles = dict(precision="precision", recall="recall", f1="F1", accuracy="accuracy", iou="IoU", kappa="kappa")
+    if not titles.keys() & metrics.keys():  # another metric's
+        titles = {key: key for key in [key for key, value in metrics.items() if isinstance(value, float)][:3]}
     return "  ".join(f"{title} {metrics[key]:.3f}" for key, title in titles.items() if metrics.get(key) is not None)

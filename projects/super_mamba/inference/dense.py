@@ -19,7 +19,7 @@ class DenseDetector(nn.Module):
         preprocessor, head = self.model.data_preprocessor, self.model.bbox_head
         x = images.float().permute(0, 3, 1, 2)  # TensorRT takes uint8 only into a cast
         x = (x - preprocessor.mean) / preprocessor.std
-        multiple = preprocessor.pad_size_divisor
+        multiple = max(preprocessor.pad_size_divisor, *head.featmap_strides)
         below, right = ((side + multiple - 1) // multiple * multiple - side for side in x.shape[2:])
         outputs = head(self.model.extract_feat(F.pad(x, (0, right, 0, below))))
         with torch.autocast(x.device.type, enabled=False):

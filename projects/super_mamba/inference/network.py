@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmdet.models import SingleStageDetector
 from mmdet.structures import DetDataSample
 from mmyolo.models.dense_heads import YOLOv5Head
+from torch.nn import functional as F
 
 from ..errors import InputError
 from ..memory import release_freed_memory
@@ -24,6 +26,16 @@ from .folding import folded
 # The fused kernels skip most of the box tower, which they can do only for towers that they know.
 _FUSED_HEADS = SmallObjectHeadModule, YOLOv9HeadModule
 NEW_SHAPES_BETWEEN_RELEASES = 4
+COARSEST_STRIDE = 32
+
+
+def _rows(found: Any) -> np.ndarray:
+    return torch.column_stack([found.bboxes, found.scores, found.labels]).cpu().numpy()
+
+
+def selects_boxes_itself(model: Any) -> bool:
+    """Whether the model's own code turns its maps into boxes. For YOLO's heads, ours is faster."""
+    return not isinstance(getattr(model, "bbox_head", None), YOLOv5Head)
 
 
 class TorchNetwork:
@@ -40,7 +52,7 @@ class TorchNetwork:
         self.precision = ("bf16" if fast else "fp32") if precision == "auto" else precision
         head = self.model.bbox_head
         head.test_cfg = head.test_cfg if score_thr is None else type(head.test_cfg)(head.test_cfg, score_thr=score_thr)
-        self._run: Any = self._run_dense if isinstance(head, YOLOv5Head) else self._run_any_head
+        self._run: Any = self._run_any_head if selects_boxes_itself(self.model) else self._run_dense
         self._fused = None
         self._shapes: set[tuple[int, ...]] = set()
         on_kernels = scan_backend(self.device.type) == "numba" and self.precision == "bf16" and fast
@@ -81,9 +93,16 @@ class TorchNetwork:
     def _run_any_head(self, pixels: torch.Tensor) -> list[np.ndarray]:
         shape = dict(img_shape=pixels.shape[1:3], ori_shape=pixels.shape[1:3], scale_factor=(1.0, 1.0))
         samples = [DetDataSample(metainfo=shape) for _ in pixels]
+        if getattr(self.model.data_preprocessor, "_channel_conversion", False):  # the bands are in the network's order
+            pixels = pixels.flip(3)
         batch = self.model.data_preprocessor(dict(inputs=list(pixels.permute(0, 3, 1, 2)), data_samples=samples))
-        outputs = self.model(batch["inputs"])
+        if not isinstance(self.model, SingleStageDetector):  # such as DETR
+            with torch.autocast(self.device.type, enabled=False):
+                predicted = self.model.predict(batch["inputs"], batch["data_samples"])
+            return [_rows(sample.pred_instances) for sample in predicted]
+        below, right = (-side % COARSEST_STRIDE for side in batch["inputs"].shape[2:])  # some pipelines do the padding
+        outputs = self.model(F.pad(batch["inputs"], (0, right, 0, below)))
         with torch.autocast(self.device.type, enabled=False):
             outputs = ([level.float() for level in maps] for maps in outputs)
             found = self.model.bbox_head.predict_by_feat(*outputs, batch_img_metas=[x.metainfo for x in samples])
-        return [torch.column_stack([x.bboxes, x.scores, x.labels]).cpu().numpy() for x in found]
+        return list(map(_rows, found))

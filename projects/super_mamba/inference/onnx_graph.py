@@ -83,7 +83,8 @@ def exported(model: Any, bands: int, metadata: dict[str, Any]) -> bytes:
         if node.domain == "super_mamba":
             _make_scan(node, onnx)
     del proto.opset_import[1:], proto.graph.value_info[:]
-    selection = asdict(Selection.of(model.test_cfg))
+    settings = asdict(Selection.of(model.test_cfg))
+    selection = {key: x for key, x in settings.items() if x or key not in ("class_agnostic", "min_bbox_size")}
     entries = dict(format=FORMAT, format_version=FORMAT_VERSION, selection=selection, **metadata)
     onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in entries.items()})
     onnx.checker.check_model(proto)

@@ -73,6 +73,12 @@ def read_split(path: Path, drop: Callable[[str], None] | None = None) -> Split:
     return parse_split(read_json(path), path, drop)
 
 
+def listed_scenes(path: Path) -> list[Scene]:
+    """Read a label file's images, without their boxes."""
+    coco = read_json(path)
+    return parse_split(coco | dict(annotations=[]) if isinstance(coco, dict) else coco, path).scenes
+
+
 def parse_split(coco: Any, path: Path, drop: Callable[[str], None] | None = None) -> Split:
     try:
         split = _parse(coco, path, drop)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..files import absolute
 from ..identity import folded
-from .coco_file import read_split
+from .coco_file import listed_scenes
 from .folder_names import is_image_folder
 from .scenes import Scene
 from .source import SourceFolder
@@ -50,7 +50,7 @@ def _earlier_splits(out: Path | None, names: list[str]) -> Callable[[Path], str 
     earlier: dict[Path, str] = {}
     try:
         for name in names if out else ():
-            scenes = read_split(Path(str(out), f"{name}.json")).scenes
+            scenes = listed_scenes(Path(str(out), f"{name}.json"))
             earlier |= {absolute(scene.path).resolve(): name for scene in scenes}
     except InputError:
         earlier.clear()

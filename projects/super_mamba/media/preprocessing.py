@@ -1,7 +1,8 @@
 """From a sensor's pixels to the 8-bit bands that the network takes. A checkpoint stores these settings."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import cv2
@@ -25,6 +26,12 @@ class Preprocessing:
     stretch_percentile: float = 1.0
     stretch_gain: float = 48.0
     trained_side: int | None = None  # with `longest_side`: that of the largest training image, before resizing
+    shortest_side: int | None = None  # with `longest_side`: the most that the other side may have
+    bgr: bool = False  # the network takes colour in the reverse order, as after MMDetection's own loading
+
+    def to_dict(self) -> dict:
+        """The settings as files store them. The last two are there only where they are set."""
+        return {key: value for key, value in asdict(self).items() if value or key not in ("shortest_side", "bgr")}
 
     def __str__(self) -> str:
         size = f"resized to {self.longest_side} px" if self.longest_side else f"at scale {self.scale:g}"
@@ -44,7 +51,9 @@ class Preprocessing:
         return View(self, ArrayRaster(pixels, name)).whole()
 
     def scale_for(self, width: int, height: int) -> float:
-        return self.longest_side / max(height, width) if self.longest_side else self.scale
+        if not self.longest_side:
+            return self.scale
+        return min(self.longest_side / max(height, width), (self.shortest_side or math.inf) / min(height, width))
 
     def resized(self, image: np.ndarray) -> np.ndarray:
         height, width = image.shape[:2]

@@ -1,6 +1,7 @@
 """From an image of any size to its boxes. Prediction, testing and validation all come through here."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -51,6 +52,10 @@ def _placed(rows: np.ndarray, image: np.ndarray, window: np.ndarray) -> np.ndarr
     return placed
 
 
+def _on_reversed_bands(network: Network, images: np.ndarray) -> list[np.ndarray]:
+    return network(np.ascontiguousarray(images[..., ::-1]))
+
+
 def merge(
     found: dict[int, np.ndarray], windows: np.ndarray, slicing: Slicing, margin: float = EDGE_MARGIN
 ) -> np.ndarray:
@@ -68,6 +73,8 @@ def detect(
     network: Network, view: View, slicing: Slicing, report: Callable[[float], None] = lambda _: None
 ) -> np.ndarray:
     """Rows of corners in the source's pixels, score and label, best first. `report` hears the share that is done."""
+    if view.preprocessing.bgr:
+        network = partial(_on_reversed_bands, network)
     size = _tile_size(view, slicing)
     windows = tile_grid(view.width, view.height, size, slicing.overlap)
     tile = min(size, view.width), min(size, view.height)

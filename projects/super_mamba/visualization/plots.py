@@ -79,6 +79,10 @@ def plot_report(report: Report, out: OutputFolder) -> None:
     _plot_confusion(report.confusion, [*classes, "background"], title, out)
 
 
+def has_history(work_dir: Path) -> bool:
+    return any(work_dir.glob("*/vis_data/scalars.json"))
+
+
 def _history(work_dir: Path) -> list[dict[str, Any]]:
     """A run's logged values. Steps that were lost in a crash and run again count once."""
     history: list[dict[str, Any]] = []
@@ -98,9 +102,9 @@ def plot_runs(work_dirs: Sequence[Path], path: Path, against: str = "step", out:
     with figure(path, 12, 4, out) as drawing:
         for axes, (key, title) in zip(drawing.subplots(1, 3), dict(loss="Loss", **titles).items(), strict=True):
             for history in histories:
-                points = np.array([(record[against], record[key]) for record in history if key in record]).reshape(
-                    -1, 2
-                )
+                points = np.array(
+                    [(record[against], record[key]) for record in history if {key, against} <= record.keys()]
+                ).reshape(-1, 2)
                 axes.plot(*points.T, marker="" if key == "loss" and len(points) > 1 else "o")
             axes.set(xlabel=against.capitalize(), title=title, xlim=(0, None), ylim=(0, None if key == "loss" else 1))
             axes.grid(alpha=0.3)

@@ -79,6 +79,18 @@ def test_each_of_a_mosaics_four_crops_has_its_box_on_its_object(seed):
         assert centre == pytest.approx((box[:2] + box[2:]) / 2 - (left, top), abs=0.2)
 
 
+@pytest.mark.parametrize(("megabytes", "counts"), [(1, {3, 4}), (0, {1})])
+def test_a_mosaic_mixes_images_where_they_stay_in_memory(tmp_path, megabytes, counts):
+    scenes = [Scene(tmp_path / f"{level}.png", 64, 64, [Box((30, 30, 34, 34), "a")]) for level in range(50)]
+    for level, scene in enumerate(scenes):
+        Image.new("L", (64, 64), level).save(scene.path)
+    write_split(tmp_path / "train.json", scenes, ["a"])
+    crop = CropAroundObject(32, mosaic_share=1)
+    pipeline = [LoadImage(megabytes, bands=1), dict(type="LoadAnnotations", box_type=None), crop]
+    dataset = LabelledImages(ann_file=str(tmp_path / "train.json"), pipeline=pipeline)
+    assert {len(np.unique(dataset[Draw(0, seed)]["img"][8::16, 8::16])) for seed in range(9)} <= counts
+
+
 def test_a_sliver_is_ignored_and_not_background():
     sample = dict(
         img=np.zeros((64, 64, 1), np.uint8),

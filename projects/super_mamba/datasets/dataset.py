@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from mmdet.datasets import BaseDetDataset
+from mmdet.datasets.transforms import LoadAnnotations
 from mmdet.registry import DATASETS
 
 from ..identity import ClassIndex, distinct_classes
 from ..labels.coco_file import shared_split
 from .profile import scene_size
+from .transforms import CropAroundObject, LoadImage
 
 FRAME_SIDE = 1024  # a large scene counts as several frames of about this side, in its own pixels
 MIXED_DRAWS = 256  # the sampler mixes the patches of large scenes over this many draws, so no more wait in memory
@@ -109,6 +113,35 @@ class LabelledImages(BaseDetDataset):
 
     def get_data_info(self, idx: int) -> dict:
         return {**super().get_data_info(int(idx)), "class_weights": self.contents.class_weights}
+
+    @cached_property
+    def _loading_steps(self) -> list[Any]:
+        """The pipeline's steps before its crop, if they only load, and from a cache that holds every image."""
+        steps = list(takewhile(lambda step: isinstance(step, LoadImage | LoadAnnotations), self.pipeline.transforms))
+        following = self.pipeline.transforms[len(steps) :][:1]
+        if not (steps and isinstance(steps[0], LoadImage) and following and isinstance(following[0], CropAroundObject)):
+            return []
+        records = map(self.get_data_info, range(len(self)))
+        return steps if steps[0].can_keep((record["width"], record["height"]) for record in records) else []
+
+    @cached_property
+    def _cumulative_chances(self) -> np.ndarray:
+        least = self.contents.class_weights.min()  # an empty image counts as one object of the commonest class
+        return np.cumsum([max(weights.sum(), least) for weights in self.contents.holdings])
+
+    def _load_another(self) -> dict:
+        """Load an image for a mosaic, chosen by the objects that it holds."""
+        chances = self._cumulative_chances
+        record = self.get_data_info(int(np.searchsorted(chances, np.random.random() * chances[-1])))
+        for step in self._loading_steps:
+            record = step(record)
+        return record
+
+    def prepare_data(self, idx: int) -> Any:
+        record = self.get_data_info(idx)
+        if self._loading_steps:
+            record["load_another"] = self._load_another
+        return self.pipeline(record)
 
     def _sample(self, image: int, seed: int) -> dict:
         np.random.seed(seed)

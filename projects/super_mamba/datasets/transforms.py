@@ -1,5 +1,6 @@
 """Pipeline steps. Images are [height, width, bands] of uint8, and boxes are NumPy arrays of corners."""
 
+from collections.abc import Iterable
 from itertools import product
 from typing import Any
 
@@ -53,6 +54,15 @@ class LoadImage(BaseTransform):
         self._cache_bytes = cache_megabytes * 2**20
         self._cached_bytes = 0
 
+    def _room(self) -> float:
+        worker = get_worker_info()
+        return self._cache_bytes / (worker.num_workers if worker else 1)
+
+    def can_keep(self, sizes: Iterable[tuple[int, int]]) -> bool:
+        """Whether this process's cache has room for all images of these widths and heights."""
+        pixels = sum(width * height * self.preprocessing.scale_for(width, height) ** 2 for width, height in sizes)
+        return pixels * self.preprocessing.bands <= self._room()
+
     def _resized(self, original: np.ndarray) -> dict:
         image = self.preprocessing.resized(original)
         factors = image.shape[1] / original.shape[1], image.shape[0] / original.shape[0]
@@ -67,8 +77,7 @@ class LoadImage(BaseTransform):
             return kept
         self._latest.clear()
         loaded = self._latest[path] = self._resized(self.preprocessing.read(path, results.get("partner")))
-        worker = get_worker_info()
-        if self._cached_bytes + loaded["img"].nbytes <= self._cache_bytes / (worker.num_workers if worker else 1):
+        if self._cached_bytes + loaded["img"].nbytes <= self._room():
             self._cache[path] = loaded
             self._cached_bytes += loaded["img"].nbytes
         return loaded
@@ -124,7 +133,8 @@ class CropAroundObject(BaseTransform):
         whole_share: The share of crops that are the whole image, in place of a patch.
         least_visible: An object with less of its area in the patch becomes an ignored region, not background.
         mosaic_share: The share of samples that are four crops of half the size, which hold more objects for their
-            pixels. It is for crops by `zoom`, and not for a `patch` or a whole image.
+            pixels. It is for crops by `zoom`, and not for a `patch` or a whole image. Where `LabelledImages` can load
+            other images cheaply, each crop is from another; otherwise all four are from this one.
     """
 
     def __init__(
@@ -194,9 +204,11 @@ class CropAroundObject(BaseTransform):
         is_whole = self.whole_share > 0 and np.random.random() < self.whole_share
         is_mosaic = not is_whole and self.mosaic_share > 0 and np.random.random() < self.mosaic_share
         side = self.size // 2 if is_mosaic else self.size
+        load_another = results.pop("load_another", lambda: results)
         parts = []
         for left, top in product((0, side) if is_mosaic else (0,), repeat=2):
-            corners, labels, ignored = self._crop(results, sample[top : top + side, left : left + side], is_whole)
+            source = load_another() if parts else results
+            corners, labels, ignored = self._crop(source, sample[top : top + side, left : left + side], is_whole)
             parts.append((corners + np.array([left, top, left, top]), labels, ignored))
         corners, labels, ignored = map(np.concatenate, zip(*parts, strict=True))
         boxes: Any = corners.astype(np.float32)

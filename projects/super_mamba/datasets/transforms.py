@@ -205,7 +205,7 @@ class CropAroundObject(BaseTransform):
         is_mosaic = not is_whole and self.mosaic_share > 0 and np.random.random() < self.mosaic_share
         side = self.size // 2 if is_mosaic else self.size
         load_another = results.pop("load_another", lambda: results)
-        parts = []
+        parts: list[tuple[np.ndarray, ...]] = []
         for left, top in product((0, side) if is_mosaic else (0,), repeat=2):
             source = load_another() if parts else results
             corners, labels, ignored = self._crop(source, sample[top : top + side, left : left + side], is_whole)

@@ -57,8 +57,6 @@ def _name_changes(config: Config, resumed: dict) -> None:
     """A stored config is never run, so another config file, or new `--cfg-options`, change the recipe."""
     parts = "model", "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "custom_hooks", "randomness"
     changed = [name for part in parts for name in differences(config.get(part), resumed.get(part), part)]
-    if "param_scheduler" not in resumed and "BudgetScheduleHook" in str(resumed.get("custom_hooks")):
-        changed = ["the recipe, which was an earlier release's"]
     if changed := [name for name in changed if not name.endswith(("max_epochs", "max_minutes", "ann_file"))]:
         console.print(f"Warning: the run was started with other settings for {', '.join(changed)}.")
 

@@ -76,7 +76,7 @@ def convert(
 
     folder = SourceFolder(source, out, infrared)
     conversion = reader(folder, **options)
-    if any(file.parent == out.resolve() and file.name in [f"{x}.json" for x in SPLITS] for file in folder.used):
+    if any(out.resolve() / f"{split}.json" in folder.used for split in SPLITS):
         raise InputError(f"Writing to {out} could replace the source's own label files. Choose another folder.")
     if infrared:
         conversion.pair_with(infrared)

@@ -1,4 +1,4 @@
-"""Finding a config, and fitting it to a dataset."""
+"""Finding a config, and changing it by a command's options."""
 
 import argparse
 import copy

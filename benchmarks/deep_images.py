@@ -9,8 +9,9 @@ from PIL import Image
 from super_mamba import Detector
 from super_mamba.console import print_table
 from super_mamba.evaluation.scoring import score
-from super_mamba.evaluation.tables import Detections
 from super_mamba.labels.coco_file import read_split
+from super_mamba.structures import Instances
+from super_mamba.structures.mmdetection import from_instance_data
 
 RANDOM = np.random.default_rng(0)
 
@@ -53,10 +54,8 @@ if __name__ == "__main__":
     frames = [np.array(Image.open(scene.path).convert("L")) for scene in split.scenes]
     table = []
     for name, make in FORMS.items():
-        rows = []
-        for index, frame in enumerate(frames):
-            found = detector(make(frame))[0].pred_instances
-            rows.append(np.column_stack([np.full(len(found), index), found.labels, found.bboxes, found.scores]))
-        metrics = score(split, detector.classes, Detections.of(np.concatenate(rows))).metrics
+        found = (from_instance_data(detector(make(frame))[0].pred_instances) for frame in frames)
+        detections = Instances.concatenate(own.in_image(index) for index, own in enumerate(found))
+        metrics = score(split, detector.classes, detections).metrics
         table.append([name, *(f"{100 * metrics[key]:.1f}" for key in ("mAP50", "mAP"))])
     print_table(["", "mAP50", "mAP50-95"], table)

@@ -18,11 +18,11 @@ from mmengine import MMLogger
 from peers import ultralytics_model
 from super_mamba import Detector
 from super_mamba.apis.export import export
+from super_mamba.checkpoints.format import new_checkpoint, write_checkpoint
+from super_mamba.checkpoints.stored_model import build_model
+from super_mamba.configs import load_config
 from super_mamba.datasets.profile import DataProfile
-from super_mamba.engine.checkpoint import new_checkpoint, write_checkpoint
-from super_mamba.engine.config import load_config
 from super_mamba.engine.fitting import fit_model
-from super_mamba.engine.stored_model import build_model
 from super_mamba.labels.coco_file import read_split
 from super_mamba.media.preprocessing import Preprocessing
 from super_mamba.memory import keep_freed_memory
@@ -87,7 +87,7 @@ def beside_ultralytics(checkpoints, files, _):
     frame = Preprocessing(bands=1).read(files[0])[None]
     print_header("The networks alone at equal precision, ms", "Models", "Ours", "Ultralytics", "Ratio")
     for (ours, theirs), precision in itertools.product(PAIRS.items(), ("bf16", "fp32")):
-        network = Detector(checkpoints[ours], precision=precision).network
+        network = Detector(checkpoints[ours], precision=precision).predictor.network
         dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         ratio_row(f"{ours}, {theirs}, {precision}", in_turn(network, [frame]), their_network(theirs, dtype))
 

@@ -24,7 +24,6 @@ import torch
 import yaml
 
 from super_mamba.apis.evaluate import evaluate
-from super_mamba.files import write_json
 from super_mamba.labels.coco_file import read_split
 from super_mamba.visualization.plots import figure
 from workloads import print_header, print_row
@@ -78,7 +77,7 @@ def run_ultralytics(model, data, minutes, folder):
         for left, top, right, bottom, score, label in result.boxes.data.tolist():
             box = [left, top, right - left, bottom - top]
             records.append(dict(image_id=scene.id, category_name=result.names[int(label)], bbox=box, score=score))
-    write_json(folder / "predictions.json", records)
+    (folder / "predictions.json").write_text(json.dumps(records))
     evaluate(data / "val.json", folder / "predictions.json", out=folder)
 
 
@@ -96,7 +95,7 @@ def scores(model, data, minutes, out):
         if (folder / "run.json").is_file():  # one of ours that was cut short
             shutil.rmtree(folder)
         folder.mkdir(parents=True)
-        write_json(folder / "run.json", run)
+        (folder / "run.json").write_text(json.dumps(run))
         (run_ultralytics if model.startswith("ultralytics/") else run_ours)(model, data, minutes, folder)
     if json.loads((folder / "run.json").read_text()) != run:
         sys.exit(f"{folder} holds a run on other data or cores. Choose another --out.")

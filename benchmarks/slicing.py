@@ -31,13 +31,15 @@ from sahi.prediction import ObjectPrediction
 from super_mamba import Detector
 from super_mamba.apis.prediction import predict_files
 from super_mamba.evaluation.scoring import score
-from super_mamba.evaluation.tables import Detections
+from super_mamba.inference.loading import load_model
 from super_mamba.labels.coco_file import read_split
 from super_mamba.labels.scenes import Box, Scene, Split
+from super_mamba.media.frames import read_image
 from super_mamba.memory import keep_freed_memory
 from super_mamba.slicing.detection import detect, merge
 from super_mamba.slicing.grid import tile_grid
 from super_mamba.slicing.settings import Slicing
+from super_mamba.structures import Instances
 from workloads import median_times, print_header, print_row
 
 WEIGHTS = "super-mamba_n_hit-uav"
@@ -62,10 +64,10 @@ def mosaic(frames, path, columns=SIDE // 640, rows=SIDE // 512):
     return Scene(path, *picture.size, boxes)
 
 
-def scores(scenes, classes, rows_of_each):
+def scores(scenes, classes, by_scene):
     """mAP50 and mAP50-95 in percent."""
-    rows = [np.column_stack([np.full(len(x), n), x[:, 5], x[:, :5]]) for n, x in enumerate(rows_of_each)]
-    metrics = score(Split(Path(), scenes, {}, {}), classes, Detections.of(np.concatenate(rows))).metrics
+    detections = Instances.concatenate(own.in_image(index) for index, own in enumerate(by_scene))
+    metrics = score(Split(Path(), scenes, {}, {}), classes, detections).metrics
     return f"{100 * metrics['mAP50']:.1f} / {100 * metrics['mAP']:.1f}"
 
 
@@ -79,21 +81,22 @@ class OurNetworkInSahi(DetectionModel):
         self.scale = max(max(image.shape) / TILE, 1)
         picture = Image.fromarray(image)
         small = picture.resize([round(side / self.scale) for side in picture.size], Image.Resampling.NEAREST)
-        (self._original_predictions,) = self.model.network(np.array(small.convert("L"))[None, ..., None])
+        (self._original_predictions,) = self.model.predictor.network(np.array(small.convert("L"))[None, ..., None])
 
     def _create_object_prediction_list_from_original_predictions(self, shift_amount_list, full_shape_list):
         shift, shape = (np.ravel(x).tolist() for x in (shift_amount_list, full_shape_list))
+        found = self._original_predictions.scaled(self.scale)
+        objects = zip(found.boxes.tolist(), found.labels.tolist(), found.scores.tolist(), strict=True)
         self._object_prediction_list_per_image = [
-            [
-                ObjectPrediction([x * self.scale for x in row[:4]], int(row[5]), "", None, row[4], shift, shape)
-                for row in self._original_predictions.tolist()
-            ]
+            [ObjectPrediction(box, label, "", None, value, shift, shape) for box, label, value in objects]
         ]
 
 
 def run_sahi(model, path):
     found = get_sliced_prediction(str(path), model, TILE, TILE, verbose=0).object_prediction_list
-    return np.reshape([(*x.bbox.to_xyxy(), x.score.value, x.category.id) for x in found], (-1, 6))
+    return Instances.of(
+        [x.bbox.to_xyxy() for x in found], [x.category.id for x in found], scores=[x.score.value for x in found]
+    )
 
 
 class Timed:
@@ -108,7 +111,7 @@ class Timed:
 
 
 def run_ours(detector, path):
-    return detector.rows(detector.preprocessing.open(path))
+    return next(detector.predictor.run([read_image(path, None, detector.preprocessing)])).detections
 
 
 def scene(data, folder, rounds):
@@ -137,9 +140,10 @@ def scene(data, folder, rounds):
         for name, job in jobs.items():
             outside = quality = ""
             if detector := timers.get(name):
-                detector.network, start = Timed(detector.network), time.perf_counter()
+                timed = detector.predictor.network = Timed(detector.predictor.network)
+                start = time.perf_counter()
                 rows = job(big.path)
-                outside = f"{1 - detector.network.seconds / (time.perf_counter() - start):.0%}"
+                outside = f"{1 - timed.seconds / (time.perf_counter() - start):.0%}"
                 quality = scores([big], detector.classes, [rows])
             ratio = f"{times[name] / times['Ours']:.2f}x"
             print_row(threshold, name, f"{times[name] / 1000:.2f}", ratio, outside, quality)
@@ -154,19 +158,19 @@ class Remembering:
     def __call__(self, images):
         if (key := hash(images.tobytes())) not in self.found:
             self.found[key] = self.network(images)
-        return [rows[rows[:, 4] >= self.score_thr] for rows in self.found[key]]
+        return [own[own.scores >= self.score_thr] for own in self.found[key]]
 
 
 def merges(data, folder, _):
     frames = read_split(data / "val.json").scenes
     scenes = [mosaic(frames[n::3], folder / f"{n}.png") for n in range(2)]
     detector = Detector(WEIGHTS, score_thr=0.001, precision="fp32")
-    network, views = Remembering(detector.network), [detector.preprocessing.open(x.path) for x in scenes]
+    network, views = Remembering(detector.predictor.network), [detector.preprocessing.open(x.path) for x in scenes]
 
     def quality(threshold, **settings):
         network.score_thr = threshold
         found = (detect(network, view, Slicing(**settings)) for view in views)
-        return scores(scenes, detector.classes, [rows[rows[:, 4] >= threshold] for rows in found])
+        return scores(scenes, detector.classes, [own[own.scores >= threshold] for own in found])
 
     print_header(f"mAP50 / mAP50-95 of {WEIGHTS} on 160 val frames", "Slicing", "From score 0.001", "From 0.25")
     cases = MERGES | {
@@ -191,8 +195,8 @@ def perfect_boxes(outlines, labels, windows, random):
     found = {}
     for index, window in enumerate(windows):
         parts = shapely.clip_by_rect(outlines, *window)
-        rows = np.column_stack([shapely.bounds(parts), random.uniform(0.5, 1, len(parts)), labels])
-        found[index] = rows[shapely.area(parts) > 0]
+        objects = Instances.of(shapely.bounds(parts), labels, scores=random.uniform(0.5, 1, len(parts)))
+        found[index] = objects[shapely.area(parts) > 0]
     return found
 
 
@@ -232,8 +236,11 @@ def write_huge_geotiff(path, picture, dtype, bands, side=20_000):
 def cost_of_predicting(path, frame):
     """Seconds, objects, and the most memory above that of a model that has done one frame."""
     keep_freed_memory()
-    detector, process, done = Detector(WEIGHTS), psutil.Process(), threading.Event()
-    detector(frame)
+    model = load_model(WEIGHTS, score_thr=0.25)
+    predictor = model.predictor(0.25)
+    process = psutil.Process()
+    done = threading.Event()
+    next(predictor.run([read_image(frame, None, model.profile.preprocessing)]))
     sizes, start = [process.memory_info().rss], time.perf_counter()
 
     def watch():
@@ -241,7 +248,7 @@ def cost_of_predicting(path, frame):
             sizes.append(process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
-    outcome = predict_files(detector, [str(path)], path.parent / "out", draw=True)
+    outcome = predict_files(predictor, model.profile, [str(path)], path.parent / "out", draw=True)
     done.set()
     return f"{time.perf_counter() - start:.0f}", outcome.objects, f"{(max(sizes) - sizes[0]) / 1e6:.0f}"
 
@@ -254,7 +261,7 @@ def huge(data, folder, rounds):
     for index, window in enumerate(windows):
         inside = objects[((objects[:, :2] < window[2:]) & (objects[:, 2:] > window[:2])).all(1)]
         parts = (inside + random.normal(0, 0.5, inside.shape)).clip(np.tile(window[:2], 2), np.tile(window[2:], 2))
-        found[index] = np.column_stack([parts, random.random(len(parts)), np.zeros(len(parts))])
+        found[index] = Instances.of(parts, np.zeros(len(parts)), scores=random.random(len(parts)))
     jobs = {name: partial(merge, found, windows, Slicing(**settings)) for name, settings in MERGES.items()}
     print_header(
         f"Merging {sum(map(len, found.values())):,} boxes of one class, with 50 huge objects", "Merge", "Seconds"

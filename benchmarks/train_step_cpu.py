@@ -12,10 +12,10 @@ from mmengine import DefaultScope, MMLogger
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
+from super_mamba.checkpoints.stored_model import build_model
+from super_mamba.configs import load_config
 from super_mamba.datasets.profile import load_split
-from super_mamba.engine.config import load_config
 from super_mamba.engine.fitting import config_profile, fit_loader, fit_model
-from super_mamba.engine.stored_model import build_model
 from super_mamba.memory import keep_freed_memory
 from workloads import median_times, print_header, print_row
 
@@ -24,7 +24,7 @@ def fitted(name, split):
     config = load_config(name, {"train_dataloader.num_workers": 0})
     profile = config_profile(config, split)
     fit_model(config, profile)
-    fit_loader(config.train_dataloader, profile, split)
+    fit_loader(config, "train", profile, split)
     return config
 
 

@@ -4,8 +4,8 @@ import torch
 from mmengine import DefaultScope, MMLogger
 from mmengine.optim import build_optim_wrapper
 
-from super_mamba.engine.config import load_config
-from super_mamba.engine.stored_model import build_model
+from super_mamba.checkpoints.stored_model import build_model
+from super_mamba.configs import load_config
 from super_mamba.ops import use_scan_backend
 from workloads import median_times, print_header, print_row
 

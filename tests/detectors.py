@@ -4,8 +4,8 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
-from super_mamba.engine.config import load_config
-from super_mamba.engine.stored_model import build_model
+from super_mamba.checkpoints.stored_model import build_model
+from super_mamba.configs import load_config
 
 
 def detector(name="super-mamba_n", **changes):

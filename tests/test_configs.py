@@ -4,11 +4,11 @@ from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
 from detectors import assert_all_parameters_learn
+from super_mamba.checkpoints.format import new_checkpoint
+from super_mamba.checkpoints.stored_model import build_model, build_stored_model
+from super_mamba.configs import load_config, shipped_configs
 from super_mamba.datasets.profile import load_split, profile_split
-from super_mamba.engine.checkpoint import new_checkpoint
-from super_mamba.engine.config import load_config, shipped_configs
 from super_mamba.engine.fitting import fit_loader, fit_model
-from super_mamba.engine.stored_model import build_model, build_stored_model
 
 
 @pytest.mark.parametrize("name", [name for name in shipped_configs() if "stock" not in name])
@@ -18,7 +18,7 @@ def test_each_config_takes_a_training_step_and_reloads(name, scenes):
     split = load_split(scenes, "train")
     profile = profile_split(split, config.get("longest_side"))
     fit_model(config, profile)
-    fit_loader(config.train_dataloader, profile, split)
+    fit_loader(config, "train", profile, split)
     model = build_model(config.model, name)
     before = next(model.parameters()).clone()
     batch = next(iter(Runner.build_dataloader(config.train_dataloader, seed=0)))

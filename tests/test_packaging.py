@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from super_mamba.engine.checkpoint import read_checkpoint, shipped_weights
-from super_mamba.engine.config import shipped_configs
+from super_mamba.checkpoints.format import read_checkpoint, shipped_weights
+from super_mamba.configs import shipped_configs
 
 ROOT = Path(__file__).parents[1]
 
@@ -24,7 +24,7 @@ def test_a_wheel_has_the_configs_the_weights_and_the_tools_where_mim_looks(tmp_p
         target = str(link.readlink())
         link.unlink()
         link.write_text(target)
-    find_configs = "from super_mamba.engine.config import shipped_configs as x; print(x()['super-mamba_n'])"
+    find_configs = "from super_mamba.configs import shipped_configs as x; print(x()['super-mamba_n'])"
     found = subprocess.check_output([sys.executable, "-c", find_configs], cwd=tmp_path / "projects", text=True)
     assert Path(found.strip()) == tmp_path / "configs/super_mamba/super-mamba_n.py"
     for name in ("setup.py", "pyproject.toml", "requirements.txt", "README.md", "LICENSE", "model-index.yml"):

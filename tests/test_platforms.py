@@ -30,7 +30,7 @@ RELEASE = Path(__file__).parent / "fixtures/release_0.3.0"
 
 def test_a_target_with_no_bfloat16_runs_on_pytorch(monkeypatch):
     monkeypatch.setattr(numba.config, "CPU_FEATURES", "")
-    assert not Detector(RELEASE / "best.pth", "cpu").network.is_fused
+    assert not Detector(RELEASE / "best.pth", "cpu").predictor.network.is_fused
 
 
 def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):

@@ -2,7 +2,8 @@
 
 import argparse
 
-from super_mamba.engine.checkpoint import SHIPPED_WEIGHTS, read_checkpoint, stored_profile, write_checkpoint
+from super_mamba.checkpoints.format import SHIPPED_WEIGHTS, read_checkpoint, write_checkpoint
+from super_mamba.datasets.profile import DataProfile
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -13,7 +14,7 @@ if __name__ == "__main__":
     weights = {name: x.half() if x.is_floating_point() else x for name, x in checkpoint["state_dict"].items()}
     if overflowing := [name for name, x in weights.items() if not x.isfinite().all()]:
         parser.error(f"{overflowing[0]} does not fit float16")
-    preprocessing = stored_profile(checkpoint).preprocessing.to_dict()  # with every default written out
+    preprocessing = DataProfile.of(checkpoint).preprocessing.to_dict()  # with every default written out
     write_checkpoint(
         checkpoint | dict(state_dict=weights, preprocessing=preprocessing), SHIPPED_WEIGHTS / f"{args.name}.pth"
     )

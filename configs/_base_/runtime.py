@@ -4,7 +4,7 @@ custom_imports = dict(imports=["super_mamba.engine"])
 default_hooks = dict(
     logger=dict(type="ProgressHook"),
     checkpoint=dict(type="BestAndLastHook"),
-    ema=dict(type="EMAHook", ema_type="GrowingWindowAverage", window_share=0.05, strict_load=True, priority=49),
+    ema=dict(type="EMAHook", ema_type="GrowingWindowEMA", window_share=0.05, strict_load=True, priority=49),
     curves=dict(type="CurvesHook"),
 )
 env_cfg = dict(cudnn_benchmark=False, mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0))

@@ -8,8 +8,8 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def ahead(items: Iterable[T]) -> Iterator[T]:
-    """Each item, while another thread makes the next. None is no item."""
+def prefetch(items: Iterable[T]) -> Iterator[T]:
+    """Yield each item while another thread makes the next. No item may be None."""
     remaining = iter(items)
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, remaining, None)
@@ -19,8 +19,8 @@ def ahead(items: Iterable[T]) -> Iterator[T]:
 
 
 @contextmanager
-def behind() -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Gives a function that starts a job in another thread, once the job before it is done or has raised its error."""
+def background_jobs() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Give a function that starts a job in another thread, once the job before it is done or has raised its error."""
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(lambda: None)
 

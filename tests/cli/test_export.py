@@ -1,6 +1,8 @@
 """From a checkpoint to an ONNX file, and from that file to boxes."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -9,9 +11,9 @@ import pytest
 from commands import command, error_of
 from detectors import as_if_trained, detector
 from super_mamba import Detector
+from super_mamba.checkpoints.format import new_checkpoint, write_checkpoint
+from super_mamba.configs import load_config
 from super_mamba.datasets.profile import DataProfile
-from super_mamba.engine.checkpoint import new_checkpoint, write_checkpoint
-from super_mamba.engine.config import load_config
 from super_mamba.media.preprocessing import Preprocessing
 from super_mamba.ops import onnx_scan
 
@@ -63,6 +65,13 @@ def test_predict_finds_the_same_with_it(exported, trained, scenes, tmp_path, opt
     assert len(results[0]) > 4
     np.testing.assert_allclose(*results, atol=0.02)
     assert Detector(exported).classes == ["person", "car"]
+
+
+def test_predict_on_it_needs_no_pytorch(exported, scenes, tmp_path):
+    program = "import sys; from super_mamba.cli import main; sys.exit(main() or 'torch' in sys.modules)"
+    words = "predict", exported, scenes / "images/val_0000.png", "--out", tmp_path, "--slice", "128", "--device", "cpu"
+    subprocess.run([sys.executable, "-c", program, *words], check=True)
+    assert json.loads((tmp_path / "predictions.json").read_text())
 
 
 def test_a_mismatch_fails_and_keeps_the_old_file(trained, tmp_path, monkeypatch, capsys):

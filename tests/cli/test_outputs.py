@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +12,10 @@ from PIL import Image
 
 from commands import command
 from label_files import write
-from super_mamba import Detector
-from super_mamba.apis.prediction_file import PartialPredictions
+from super_mamba.apis.sinks.predictions_json import PredictionsSink
+from super_mamba.inference import predictor
 from super_mamba.media.videos import Video
+from super_mamba.slicing.detection import detect
 from video_files import write_video
 
 RELEASE = Path(__file__).parents[1] / "fixtures/release_0.3.0"
@@ -79,8 +81,8 @@ def test_a_stopped_run_keeps_its_work_beside_the_earlier_results(tmp_path, monke
     words = "predict", MODEL, video, "--out", tmp_path / "out"
     assert command(*words) == 0
     earlier = contents(tmp_path / "out")
-    calls, rows = iter(range(9)), Detector.rows
-    monkeypatch.setattr(Detector, "rows", lambda *x: rows(*x) if next(calls) < 4 else signal.raise_signal(number))
+    calls = iter(range(9))
+    monkeypatch.setattr(predictor, "detect", lambda *x: detect(*x) if next(calls) < 4 else signal.raise_signal(number))
     assert command(*words) == 128 + number
     after = contents(tmp_path / "out")
     assert after.items() > earlier.items()
@@ -93,11 +95,11 @@ def test_a_stopped_run_keeps_its_work_beside_the_earlier_results(tmp_path, monke
 
 def test_the_boxes_so_far_are_valid_json_after_each_frame(tmp_path):
     """So they outlast `kill -9`."""
-    partial = PartialPredictions(tmp_path)
-    for count in range(1, 4):
-        partial.add([dict(n=count)] * 2)
-        assert len(json.loads(partial.path.read_bytes())) == 2 * count
-    partial.close()
+    job = SimpleNamespace(out=SimpleNamespace(path=tmp_path), records=lambda count: [dict(n=count)] * 2)
+    with PredictionsSink(job) as sink:
+        for count in range(1, 4):
+            sink.add(count)
+            assert len(json.loads(sink.path.read_bytes())) == 2 * count
 
 
 def test_predict_follows_links_and_names_what_it_skips(photos, tmp_path, capsys):

@@ -73,7 +73,7 @@ def test_a_runs_slicing_holds_in_validation_testing_and_prediction(weights, scen
         assert command("test", "super-mamba_n", tmp_path / "best.pth", *places, *words) == 0
         score = json.loads((tmp_path / name / "metrics.json").read_text())["mAP"]
         assert (score == pytest.approx(best, abs=1e-6)) == (name == "stored")
-    slicing = Detector(tmp_path / "best.pth", slicing=dict(size=256)).slicing
+    slicing = Detector(tmp_path / "best.pth", slicing=dict(size=256)).predictor.slicing
     assert (slicing.size, slicing.merge) == (256, "nms")
 
 

@@ -8,8 +8,8 @@ import torch
 from mmengine import Config
 
 from detectors import as_if_trained, assert_all_parameters_learn, batch
-from super_mamba.engine.stored_model import build_model
-from super_mamba.inference.network import TorchNetwork
+from super_mamba.checkpoints.stored_model import build_model
+from super_mamba.inference.torch_network import TorchNetwork
 
 RETINANET = """
 custom_imports = dict(imports=["super_mamba.models"])
@@ -63,4 +63,8 @@ def test_our_inference_gives_that_heads_own_boxes():
     with torch.no_grad():
         theirs = model.test_step(data)[0].pred_instances
     assert len(found) == 20
-    np.testing.assert_allclose(found, torch.column_stack([theirs.bboxes, theirs.scores, theirs.labels]), atol=1e-2)
+    np.testing.assert_allclose(
+        np.column_stack([found.boxes, found.scores, found.labels]),
+        torch.column_stack([theirs.bboxes, theirs.scores, theirs.labels]),
+        atol=1e-2,
+    )

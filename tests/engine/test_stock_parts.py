@@ -13,8 +13,8 @@ from mmengine.runner import Runner
 
 import super_mamba
 from commands import command, error_of, quick_train
+from super_mamba.configs import load_config
 from super_mamba.datasets.synthetic import write_dataset
-from super_mamba.engine.config import load_config
 from super_mamba.errors import InputError
 
 SMALL = {"train_dataloader.batch_size": 4, "train_dataloader.dataset.pipeline.2.size": 64}

@@ -9,10 +9,10 @@ import torch
 from mmengine.optim import build_optim_wrapper
 
 from commands import error_of, quick_train
+from super_mamba.configs import load_config
 from super_mamba.engine import loop
-from super_mamba.engine.config import load_config
 from super_mamba.engine.muon import MuonAdamW
-from super_mamba.engine.optimization import GrowingWindowAverage
+from super_mamba.engine.optimization import GrowingWindowEMA
 from super_mamba.engine.schedulers import BudgetLR
 from super_mamba.models.layers.vss import SS2D
 
@@ -58,7 +58,7 @@ def test_the_scans_parameters_do_not_decay_and_a_bad_step_is_skipped():
 
 def test_a_window_of_everything_is_the_mean():
     layer = torch.nn.Linear(1, 1)
-    average = GrowingWindowAverage(layer, window_share=1)
+    average = GrowingWindowEMA(layer, window_share=1)
     for value in (3, 4, 8):
         layer.weight.data.fill_(value)
         average.update_parameters(layer)

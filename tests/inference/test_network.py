@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mmcv.cnn import ConvModule
 from mmdet.structures import DetDataSample
 from torch import nn
 from torch.nn import functional as F
@@ -16,11 +17,14 @@ from super_mamba.inference.cpu import kernels
 from super_mamba.inference.cpu.instructions import Unsupported
 from super_mamba.inference.cpu.program import Program
 from super_mamba.inference.cpu.tracing import Tracer
-from super_mamba.inference.network import TorchNetwork
+from super_mamba.inference.folding import folded
+from super_mamba.inference.torch_network import TorchNetwork
+from super_mamba.models import SmallObjectHead
 from super_mamba.models.layers.bimamba import BiMamba
 from super_mamba.models.layers.rfaconv import RFAConv
 from super_mamba.models.layers.vss import VSSBlock
 from super_mamba.ops.precision import has_fast_bfloat16
+from super_mamba.structures.mmdetection import from_instance_data
 
 needs_kernels = pytest.mark.skipif(not has_fast_bfloat16("cpu"), reason="the fused kernels need AVX-512 BF16")
 
@@ -34,15 +38,14 @@ def by_mmdetection(model, images):
     inputs = list(torch.from_numpy(images).permute(0, 3, 1, 2))
     with torch.no_grad():
         samples = model.test_step(dict(inputs=inputs, data_samples=[DetDataSample(metainfo=shape) for _ in inputs]))
-    found = [
-        torch.column_stack([x.bboxes, x.scores, x.labels]).cpu().numpy() for x in (x.pred_instances for x in samples)
-    ]
-    return [rows[(rows[:, 2:4] > rows[:, :2]).all(1)] for rows in found]
+    found = [from_instance_data(sample.pred_instances) for sample in samples]
+    return [objects[objects.sizes.min(1) > 0] for objects in found]
 
 
 def share_matched(expected, actual, pixels, of_score):
-    close = (np.abs(expected[:, None, :4] - actual[:, :4]).max(2) < pixels) & (expected[:, None, 5] == actual[:, 5])
-    return (close & (np.abs(expected[:, None, 4] / actual[:, 4] - 1) < of_score)).any(1).mean()
+    close = np.abs(expected.boxes[:, None] - actual.boxes).max(2) < pixels
+    close &= expected.labels[:, None] == actual.labels
+    return (close & (np.abs(expected.scores[:, None] / actual.scores - 1) < of_score)).any(1).mean()
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -67,7 +70,7 @@ def test_an_image_gets_the_same_boxes_whatever_came_before_or_beside_it(request)
     torch.set_num_threads(2)  # which share an image that is alone, and else take one each
     (alone,) = network(images[1:2])
     network(255 - noise(2, 130, 45, 3))
-    np.testing.assert_array_equal(network(images)[1], alone)
+    np.testing.assert_equal(network(images)[1].columns(), alone.columns())
 
 
 @needs_kernels
@@ -77,6 +80,33 @@ def test_a_layer_with_no_kernel_runs_on_pytorch():
     network = TorchNetwork(model)
     assert share_matched(network(images)[0], by_mmdetection(model, images)[0], 2, 0.1) > 0.85
     assert not network.is_fused
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_head_does_the_decoding(precision, monkeypatch):
+    network = TorchNetwork(as_if_trained(detector()), 0.0002, precision)
+    monkeypatch.setattr(SmallObjectHead, "decode", lambda _, sides, *__: sides[..., :4] * 0 + torch.arange(1, 5))
+    assert np.unique(network(noise(1, 64, 64, 3))[0].boxes, axis=0).tolist() == [[1, 2, 3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_folded"),
+    [
+        ({}, True),
+        (dict(order=("norm", "act", "conv")), False),
+        (dict(order=("conv", "act", "norm")), False),
+        (dict(conv_cfg=dict(type="ConvWS")), False),
+        (dict(conv_cfg=dict(type="ConvAWS")), False),
+        (dict(padding_mode="reflect"), False),
+        (dict(norm_cfg=dict(type="BN", track_running_stats=False)), False),
+        (dict(norm_cfg=dict(type="GN", num_groups=2)), False),
+    ],
+)
+def test_a_norm_is_folded_only_where_that_is_exact(settings, is_folded):
+    block = as_if_trained(ConvModule(4, 4, 3, padding=1, **dict(norm_cfg=dict(type="BN")) | settings), bands=4)
+    x = torch.randn(2, 4, 9, 9)
+    torch.testing.assert_close(folded(block)(x), block(x))
+    assert folded(block).with_norm != is_folded
 
 
 def on_kernels(function, x, threads):

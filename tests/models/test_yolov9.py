@@ -5,7 +5,7 @@ import torch
 
 from detectors import as_if_trained, assert_all_parameters_learn, batch, detector, losses
 from super_mamba.apis.cost import count_flops, count_parameters
-from super_mamba.engine.stored_model import load_weights
+from super_mamba.checkpoints.stored_model import load_weights
 from super_mamba.inference.folding import folded
 from super_mamba.models.detectors.pgi import without_training_parts
 from super_mamba.models.layers.rep import RepConv

@@ -9,20 +9,21 @@ from super_mamba.media.preprocessing import Preprocessing, View
 from super_mamba.media.rasters import ArrayRaster
 from super_mamba.slicing.detection import detect
 from super_mamba.slicing.settings import Slicing
+from super_mamba.structures import Instances
 
 
 class BrightRectangles:
     def __init__(self, longest=np.inf):
         self.shapes, self.longest = [], longest
 
-    def _rows(self, image):
+    def _find(self, image):
         boxes = cv2.connectedComponentsWithStats((image[..., 0] > 127).view(np.uint8))[2][1:, :4]
-        rows = [(x, y, x + w, y + h, 0.9, 0) for x, y, w, h in boxes if max(w, h) < self.longest]
-        return np.array(rows, np.float32).reshape(-1, 6)
+        boxes = [(x, y, x + w, y + h) for x, y, w, h in boxes if max(w, h) < self.longest]
+        return Instances.of(boxes, [0] * len(boxes), scores=[0.9] * len(boxes))
 
     def __call__(self, images):
         self.shapes.append(images.shape[:3])
-        return [self._rows(image) for image in images]
+        return [self._find(image) for image in images]
 
 
 def view_of(width, height, boxes=(), **settings):
@@ -37,14 +38,14 @@ def view_of(width, height, boxes=(), **settings):
 def test_boxes_come_in_the_sources_pixels(settings, whole_image):
     boxes = [[0, 0, 8, 8], [20, 100, 580, 240], [156, 20, 204, 40], [590, 290, 600, 300]]
     slicing = Slicing(size=200, whole_image=whole_image, batch=3)
-    rows = detect(BrightRectangles(), view_of(600, 300, boxes, **settings), slicing)
-    np.testing.assert_allclose(sorted(rows[:, :4].tolist()), boxes, atol=1)
+    found = detect(BrightRectangles(), view_of(600, 300, boxes, **settings), slicing)
+    np.testing.assert_allclose(sorted(found.boxes.tolist()), boxes, atol=1)
 
 
 def test_the_whole_image_pass_finds_what_is_too_large_in_a_tile():
     view, network = view_of(800, 800, [(0, 0, 400, 400)]), BrightRectangles(longest=150)
     assert not len(detect(network, view, Slicing(size=200, overlap=0)))
-    assert detect(network, view, Slicing(size=200, overlap=0, whole_image=True))[:, :4].tolist() == [[0, 0, 400, 400]]
+    assert detect(network, view, Slicing(size=200, overlap=0, whole_image=True)).boxes.tolist() == [[0, 0, 400, 400]]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_the_whole_image_pass_finds_what_is_too_large_in_a_tile():
 )
 def test_by_default_frames_go_whole_and_large_images_keep_the_models_scale(size, settings, tiles, shape):
     network = BrightRectangles()
-    assert detect(network, view_of(*size, **settings), Slicing()).shape == (0, 6)
+    assert detect(network, view_of(*size, **settings), Slicing()).boxes.shape == (0, 4)
     assert (sum(each[0] for each in network.shapes), {each[1:] for each in network.shapes}) == (tiles, {shape})
 
 

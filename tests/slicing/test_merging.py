@@ -15,14 +15,22 @@ from sahi.slicing import get_slice_bboxes
 from commands import command
 from super_mamba.errors import InputError
 from super_mamba.labels.coco_file import read_split
-from super_mamba.slicing.detection import merge
+from super_mamba.slicing import detection
 from super_mamba.slicing.grid import tile_grid
-from super_mamba.slicing.neighbours import overlapping_pairs
 from super_mamba.slicing.settings import Slicing
+from super_mamba.structures import Instances
+from super_mamba.structures.overlap import overlapping_pairs
 
 SAHI = dict(nms=NMSPostprocess, nmm=NMMPostprocess, greedy_nmm=GreedyNMMPostprocess)
 TWO_TILES = np.array([[0, 0, 100, 100], [80, 0, 180, 100]])
 seeds = st.integers(0, 9999)
+
+
+def merge(rows_by_tile, windows, slicing):
+    """Takes and gives rows of corners, score and label."""
+    by_tile = {tile: Instances.of(x[:, :4], x[:, 5], scores=x[:, 4]) for tile, x in rows_by_tile.items()}
+    merged = detection.merge(by_tile, windows, slicing)
+    return np.column_stack([merged.boxes, merged.scores, merged.labels])
 
 
 def random_boxes(random, count, extent, longest):
@@ -57,7 +65,7 @@ def test_neighbours_are_the_pairs_that_overlap(seed):
     labels = random.integers(2, size=len(boxes))
     touch = (boxes[:, None, :2] < boxes[:, 2:]).all(2)
     expected = np.argwhere(np.triu(touch & touch.T & (labels[:, None] == labels), 1))
-    assert sorted(overlapping_pairs(boxes, labels).tolist()) == expected.tolist()
+    assert sorted(overlapping_pairs(Instances.of(boxes, labels)).tolist()) == expected.tolist()
 
 
 @pytest.mark.parametrize("method", SAHI)

@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 
 from super_mamba.evaluation.scoring import score
-from super_mamba.evaluation.tables import Detections
 from super_mamba.labels.scenes import Box, Scene, Split
+from super_mamba.structures import Instances
 from super_mamba.visualization.boxes import Mark, draw_marks, mistake_marks
 
 SCENE = Scene(Path("x"), 99, 99, [Box((0, 0, 9, 9), "a"), Box((20, 0, 29, 9), "b"), Box((40, 0, 49, 9), "b")])
-FOUND = Detections.of([(0, 0, 0, 0, 9, 9, 0.9), (0, 0, 20, 0, 29, 9, 0.8), (0, 1, 70, 0, 79, 9, 0.7)])
+FOUND = Instances.of([(0, 0, 9, 9), (20, 0, 29, 9), (70, 0, 79, 9)], [0, 0, 1], scores=[0.9, 0.8, 0.7])
 
 
 def test_mistakes_are_marked_and_counted():
@@ -19,7 +19,11 @@ def test_mistakes_are_marked_and_counted():
         "false a",
         "false b",
     ]
-    assert score(Split(Path(), [SCENE], {}, {}), "ab", FOUND).confusion.tolist() == [[1, 0, 0], [1, 0, 1], [0, 1, 0]]
+    assert score(Split(Path(), [SCENE], {}, {}), "ab", FOUND.in_image(0)).confusion.tolist() == [
+        [1, 0, 0],
+        [1, 0, 1],
+        [0, 1, 0],
+    ]
 
 
 def test_a_tiny_object_stays_uncovered():

@@ -5,18 +5,18 @@ from typing import Any
 
 from ..evaluation.results import read_detections, write_dota_submission
 from ..evaluation.scoring import Report, score
-from ..evaluation.tables import Detections
 from ..identity import distinct_classes
 from ..labels.coco_file import read_split
 from ..labels.scenes import Split
 from ..outputs import OutputFolder
+from ..structures import Instances
 
 
-def write_report(report: Report, found: Detections, split: Split, protocol: str, out: OutputFolder) -> None:
+def write_report(report: Report, detections: Instances, split: Split, protocol: str, out: OutputFolder) -> None:
     from ..visualization.plots import plot_report  # Matplotlib takes longer to import than most scoring takes
 
     if protocol == "dota":
-        report.metrics["notes"] += write_dota_submission(found, split, report.classes, out)
+        report.metrics["notes"] += write_dota_submission(detections, split, report.classes, out)
     out.write_json("metrics.json", report.metrics)
     plot_report(report, out)
 
@@ -24,12 +24,12 @@ def write_report(report: Report, found: Detections, split: Split, protocol: str,
 def evaluate(
     labels: Path, predictions: Path, protocol: str = "coco", out: Path | None = None, **settings: Any
 ) -> dict[str, Any]:
-    """`settings` are those of `score`."""
+    """Score a file of detections against a label file. `settings` are those of `score`."""
     split = read_split(labels)
     classes = distinct_classes(split.category_ids)
-    found, notes = read_detections(predictions, split, classes)
-    report = score(split, classes, found, protocol, **settings)
+    detections, notes = read_detections(predictions, split, classes)
+    report = score(split, classes, detections, protocol, **settings)
     report.metrics["notes"] += notes
     if out:
-        write_report(report, found, split, protocol, OutputFolder(out))
+        write_report(report, detections, split, protocol, OutputFolder(out))
     return report.metrics

@@ -8,15 +8,15 @@ import torch
 from mmyolo.models.dense_heads import YOLOv5Head
 from torch.nn import functional as F
 
-from ..engine.checkpoint import stored_profile
-from ..engine.stored_model import build_stored_model
+from ..checkpoints.format import read_detector
+from ..checkpoints.stored_model import build_stored_model
+from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..inference.dense import DenseDetector
 from ..inference.folding import folded
 from ..inference.onnx_graph import exported
-from ..inference.onnx_model import OnnxNetwork
+from ..inference.onnx_network import OnnxNetwork
 from ..outputs import OutputFolder
-from .detector import read_detector
 
 CHECKED_SHAPES = (1, 320, 416), (3, 97, 65)  # neither has the traced batch, height or width
 
@@ -45,7 +45,7 @@ def _difference(reference: DenseDetector, network: OnnxNetwork, images: torch.Te
 def export(source: str | Path, path: Path) -> Difference:
     """Write the checkpoint `source` to `path`, and give the largest difference of ONNX Runtime from PyTorch."""
     checkpoint = read_detector(source)
-    profile, model = stored_profile(checkpoint), build_stored_model(checkpoint, source)
+    profile, model = DataProfile.of(checkpoint), build_stored_model(checkpoint, source)
     if not isinstance(model.bbox_head, YOLOv5Head):
         raise InputError(f"{source} has a {type(model.bbox_head).__name__}, and only YOLO heads can be exported.")
     bands, slicing = profile.preprocessing.bands, checkpoint["config"].get("slicing") or {}

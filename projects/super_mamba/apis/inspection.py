@@ -9,11 +9,12 @@ from mmdet.registry import DATA_SAMPLERS, DATASETS
 from mmengine import Config, DefaultScope
 from PIL import Image
 
+from ..checkpoints.format import read_detector
+from ..checkpoints.stored_model import build_stored_model
+from ..datasets.profile import DataProfile
 from ..datasets.sampler import RareClassSampler
-from ..datasets.transforms import corners_of
-from ..engine.checkpoint import stored_profile
+from ..datasets.transforms import sample_objects
 from ..engine.fitting import config_profile, fit_loader
-from ..engine.stored_model import build_stored_model
 from ..errors import InputError
 from ..media.preprocessing import for_display, scaled_size
 from ..media.rasters import require_at_most
@@ -22,17 +23,17 @@ from ..slicing.detection import MAX_TILE_PIXELS
 from ..visualization.boxes import GREY, Mark, class_mark, draw_marks
 from ..visualization.plots import plot_heat_maps
 from ..visualization.saving import save_picture
-from .detector import read_detector
 from .runs import config_split
 
 MARGIN = 4
 
 
 def draw_training_samples(config: Config, count: int, path: Path) -> None:
-    """`count` augmented samples of the config's size, in a grid. A pair's infrared band is beside its colour."""
+    """Draw `count` augmented samples of the config's size, in a grid. A pair's infrared band is beside its colour."""
     split = config_split(config, "train")
-    profile, loader = config_profile(config, split), config.train_dataloader
-    fit_loader(loader, profile, split)
+    profile = config_profile(config, split)
+    loader = config.train_dataloader
+    fit_loader(config, "train", profile, split)
     with DefaultScope.overwrite_default_scope("mmdet"):
         dataset = DATASETS.build(loader.dataset)
         sampler = DATA_SAMPLERS.build(
@@ -45,14 +46,15 @@ def draw_training_samples(config: Config, count: int, path: Path) -> None:
         crop = dataset[draw]
         if "inputs" in crop:
             raise InputError("`plot samples` needs a pipeline that does not end in PackDetInputs.")
-        rows = zip(corners_of(crop), crop["gt_bboxes_labels"], crop["gt_ignore_flags"], strict=True)
+        objects = sample_objects(crop)
         marks = [
             Mark(box, "ignored", GREY) if ignored else class_mark(box, label, profile.classes)
-            for box, label, ignored in rows
+            for box, label, ignored in zip(objects.boxes, objects.labels, objects.ignored, strict=True)
         ]
         views = [crop["img"], crop["img"][..., 3:]] if crop.get("partner") else [crop["img"]]
         tiles += [draw_marks(for_display(view), marks) for view in views]
-    columns, (width, height) = 2 * math.ceil(len(tiles) ** 0.5 / 2), (side + MARGIN for side in tiles[0].size)
+    columns = 2 * math.ceil(len(tiles) ** 0.5 / 2)
+    width, height = (side + MARGIN for side in tiles[0].size)
     grid = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height), "white")
     for index, tile in enumerate(tiles):
         grid.paste(tile, (index % columns * width, index // columns * height))
@@ -60,17 +62,20 @@ def draw_training_samples(config: Config, count: int, path: Path) -> None:
 
 
 def draw_heat_maps(source: str, image: Path, path: Path) -> None:
-    """For each of the neck's outputs, how far each point's features lie from the map's mean."""
+    """Draw, for each of the neck's outputs, how far each point's features lie from the map's mean."""
     if not image.is_file():
         raise InputError(f"{image} is not an image file.")
     if path.resolve() == image.resolve():
         raise InputError(f"The heat maps would overwrite {image}.")
     checkpoint = read_detector(source)
-    model, preprocessing = build_stored_model(checkpoint, source), stored_profile(checkpoint).preprocessing
+    model = build_stored_model(checkpoint, source)
+    preprocessing = DataProfile.of(checkpoint).preprocessing
     view = preprocessing.open(image)
     size = scaled_size(view.width, view.height, preprocessing.scale_for(view.width, view.height))
     require_at_most(MAX_TILE_PIXELS, *size, f"At the model's scale, {image}")
     pixels = torch.from_numpy(preprocessing.resized(view.whole())).permute(2, 0, 1)
+    if preprocessing.bgr != model.data_preprocessor._channel_conversion:
+        pixels = pixels.flip(0)
     with torch.no_grad():
         inputs = model.data_preprocessor(dict(inputs=[pixels]))["inputs"]
         heats = [(x[0] - x[0].mean((1, 2), keepdim=True)).norm(dim=0).numpy() for x in model.extract_feat(inputs)]

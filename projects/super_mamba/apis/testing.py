@@ -8,13 +8,13 @@ from typing import Any
 from mmengine import Config, ConfigDict
 from mmengine.dist import is_main_process
 
+from ..checkpoints.format import FORMAT, read_any_checkpoint
+from ..configs import Options, is_classifier, kind, run_config
 from ..console import console, tracked
 from ..datasets.leaks import dataset_fingerprints, leak_warnings
 from ..datasets.profile import DataProfile
-from ..engine.checkpoint import FORMAT, read_any_checkpoint, stored_profile
-from ..engine.config import is_classifier
-from ..engine.distributed import processes
-from ..engine.fitting import datasets_of, fit_model, fit_pipelines, kind, needs_data, require_own_classes
+from ..distributed import processes
+from ..engine.fitting import datasets_of, fit_model, fit_pipelines, needs_data, require_own_classes
 from ..errors import InputError
 from ..evaluation.metrics import BoxMetric
 from ..evaluation.results import category_ids_in, to_records
@@ -25,7 +25,7 @@ from ..visualization.boxes import draw_view, mistake_marks
 from ..visualization.plots import plot_report
 from ..visualization.saving import DrawingPaths, save_picture
 from .evaluate import write_report
-from .runs import Options, build_runner, config_split, fit_scoring, run_config
+from .runs import build_runner, config_split, fit_scoring
 
 _PROTOCOLS = dict(coco="BoxMetric", dota="DotaMetric")
 
@@ -65,7 +65,7 @@ def _set_loop(config: Config, precision: str | None, tta: bool) -> None:
 
 def _fit(config: Config, source: str | Path, checkpoint: dict, split_name: str | None) -> DataProfile | None:
     """Fit the config to the checkpoint and the data. Give the checkpoint's profile, if it says what that is."""
-    profile = stored_profile(checkpoint) if "classes" in checkpoint else None
+    profile = DataProfile.of(checkpoint) if "classes" in checkpoint else None
     if "config" in checkpoint and is_classifier(checkpoint["config"]) != is_classifier(config):
         raise InputError(f"Of {source} and {config.filename}, one is a classifier and the other a detector.")
     if kind(config.test_cfg) == "SlicedTestLoop":
@@ -79,15 +79,15 @@ def _fit(config: Config, source: str | Path, checkpoint: dict, split_name: str |
         raise InputError(f"--split needs --data, since {config.filename} names its own label file.")
     elif profile and (checkpoint.get("format") == FORMAT or "profile" in checkpoint["config"]):
         require_own_classes(config.test_dataloader, profile)
-        fit_pipelines(config.test_dataloader, profile.preprocessing)
+        fit_pipelines(config, "test", profile.preprocessing)
         fit_model(config, profile)
     return profile
 
 
 def _draw_mistakes(metric: BoxMetric, profile: DataProfile, paths: DrawingPaths) -> None:
-    found = metric.detections.take(metric.detections.scores >= metric.score_thr)
+    detections = metric.detections[metric.detections.scores >= metric.score_thr]
     for index, scene in enumerate(tracked(metric.split.scenes, "Drawing")):
-        marks = mistake_marks(found.take(found.images == index), scene, metric.report.classes)
+        marks = mistake_marks(detections[detections.images == index], scene, metric.report.classes)
         picture = draw_view(profile.preprocessing.open(scene.path, scene.partner), marks)
         save_picture(picture, paths.claim(index), paths.out)
     for note in paths.notes():

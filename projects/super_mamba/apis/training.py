@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,84 +11,26 @@ from filelock import FileLock, Timeout
 from mmengine import Config
 from mmengine.dist import is_distributed, is_main_process
 
+from ..configs import Options, differences, kind, restore_options, run_config
 from ..console import console
-from ..datasets.leaks import leak_warnings, split_fingerprints
-from ..datasets.profile import DataProfile, check_images, object_sides, require_bands, require_known_classes
 from ..devices import choose_device
-from ..engine.checkpoint import FORMAT, read_any_checkpoint, read_checkpoint, stored_profile
+from ..distributed import processes
 from ..engine.checkpoint_hook import BestAndLastHook
-from ..engine.config import differences, is_classifier, restore_options
-from ..engine.distributed import processes
-from ..engine.fitting import config_profile, fit_loader, fit_model, fit_pipelines, kind, needs_data
+from ..engine.fitting import needs_data
 from ..errors import InputError
 from ..evaluation.scoring import headline
 from ..files import naming_when_full, relative_path
-from ..labels.coco_file import read_split
-from ..labels.scenes import Split
-from .runs import Options, build_runner, config_split, fit_scoring, run_config
-
-Start = tuple[str | Path, dict]  # a checkpoint's name and content
-
-
-def _name_leaks(train: Split, val: Split | None, start: Start | None) -> None:
-    """Name the held-out images that the model learns from, or has learned from."""
-    in_train = set(split_fingerprints(train).values())
-    learned_before = set(start[1].get("training_images", [])) - in_train if start else set()
-    test_file = train.path.with_name("test.json")
-    for split in filter(None, [val, read_split(test_file) if test_file.is_file() else None]):
-        images = split_fingerprints(split)
-        warnings = leak_warnings(images, in_train, f"of {split.path} are also in train")
-        if start:
-            warnings += leak_warnings(images, learned_before, f"of {split.path} are among {start[0]}'s training images")
-        for warning in warnings:
-            console.print(warning)
-
-
-def _name_empty_boxes(split: Split) -> None:
-    names = [scene.path.name for scene in split.scenes for box in scene.boxes if not scene.inside(box)]
-    if names:
-        console.print(
-            f"Warning: {len(names)} boxes of {split.path} have no area to train on. The first is in {names[0]}."
-        )
+from .runs import build_runner
+from .starting_point import Start, last_checkpoint, refuse_earlier_weights, starting_point
+from .training_data import fit_to_data
 
 
 def _name_changes(config: Config, resumed: dict) -> None:
-    """A stored config is never run, so another config file, or new `--cfg-options`, change the recipe."""
+    """Warn where the recipe differs from the resumed run's. A stored config is never run, so the given one counts."""
     parts = "model", "train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "custom_hooks", "randomness"
     changed = [name for part in parts for name in differences(config.get(part), resumed.get(part), part)]
     if changed := [name for name in changed if not name.endswith(("max_epochs", "max_minutes", "ann_file"))]:
         console.print(f"Warning: the run was started with other settings for {', '.join(changed)}.")
-
-
-def _last_checkpoint(folder: Path) -> Path:
-    """MMEngine's own hook leaves the path of its latest file in `last_checkpoint`. The folder may have moved since."""
-    pointer = folder / "last_checkpoint"
-    return folder / Path(os.fsdecode(pointer.read_bytes()).strip()).name if pointer.is_file() else folder / "last.pth"
-
-
-def _refuse_earlier_weights(folder: Path) -> None:
-    if _last_checkpoint(folder).exists() or (folder / "best.pth").exists():
-        raise InputError(f"{folder} holds an earlier run's weights. Go on with --resume, or choose another --work-dir.")
-
-
-def _starting_point(config: Config, resume_from: str | Path | None) -> Start | None:
-    if config.get("resume"):
-        last = Path(resume_from or _last_checkpoint(Path(config.work_dir)))
-        if not last.is_file():
-            raise InputError(f"There is nothing to resume: {last} does not exist. Start the run without --resume.")
-        if last.resolve().parent != Path(config.work_dir).resolve():
-            _refuse_earlier_weights(Path(config.work_dir))
-        checkpoint = read_any_checkpoint(last)
-        if "optimizer" not in checkpoint:
-            raise InputError(f"{last} holds weights only, so it cannot be resumed.")
-        return last, checkpoint
-    _refuse_earlier_weights(Path(config.work_dir))
-    if config.get("fine_tune") and config.get("load_from"):
-        raise InputError("Give either --fine-tune or load_from.")
-    if config.get("fine_tune"):
-        return config.fine_tune, read_checkpoint(config.fine_tune)
-    source = config.get("load_from")
-    return (source, read_any_checkpoint(source)) if source and "://" not in source else None
 
 
 def _set_budget(config: Config, resumed: dict | None, epochs: int | None, minutes: float | None) -> None:
@@ -112,43 +53,8 @@ def _set_budget(config: Config, resumed: dict | None, epochs: int | None, minute
         loop.max_epochs = epochs
 
 
-def _starting_profile(config: Config, train: Split, start: Start | None) -> DataProfile:
-    """Give the data's own profile, or that of weights that the run must keep the classes and bands of."""
-    profile = config_profile(config, train)
-    if not start or "classes" not in start[1] or (config.get("fine_tune") and not config.get("resume")):
-        return profile
-    if start[1].get("format") != FORMAT and not config.get("resume"):
-        return profile
-    stored = stored_profile(start[1])
-    if is_classifier(start[1]["config"]) and not is_classifier(config):  # its encoder knows no classes
-        stored = replace(profile, preprocessing=stored.preprocessing)
-    bands = stored.preprocessing.bands
-    require_known_classes(train, stored.classes, start[0])
-    require_bands(train, check_images(train, bands), stored.preprocessing)
-    if config.get("greyscale") and bands != 1:
-        raise InputError(f"greyscale=True makes one band, and {start[0]} takes {bands}.")
-    return (
-        stored if config.get("resume") else replace(stored, preprocessing=replace(profile.preprocessing, bands=bands))
-    )
-
-
-def _fit_to_data(config: Config, start: Start | None) -> None:
-    train = config_split(config, "train")
-    profile = _starting_profile(config, train, start)
-    val = config_split(config, "val") if needs_data(config, "val") else None
-    if val:
-        object_sides(val)
-        fit_scoring(config, "val", val, profile, train.path)
-    elif config.get("val_dataloader"):
-        fit_pipelines(config.val_dataloader, profile.preprocessing)
-    _name_empty_boxes(train)
-    _name_leaks(train, val, start)
-    fit_loader(config.train_dataloader, profile, train)
-    fit_model(config, profile)
-
-
 def _workers(config: Config) -> int:
-    """On a CPU the network needs every core, and crops from the cache cost little."""
+    """Choose the loader's workers. On a CPU the network needs every core, and crops from the cache cost little."""
     if choose_device(config.get("device")).type == "cpu":
         return 0
     return min((os.cpu_count() or 1) // 2 // (max(torch.cuda.device_count(), 1) if is_distributed() else 1), 8)
@@ -168,7 +74,7 @@ def _set_options(config: Config, auto_scale_lr: bool) -> None:
 
 @contextmanager
 def _alone_in(folder: Path) -> Iterator[None]:
-    """A run that has not yet saved leaves no weights to warn off another. The lock ends with its process."""
+    """Lock the folder, since a run that has not yet saved leaves no weights to warn off another."""
     try:
         with FileLock(folder / ".lock", timeout=0) if is_main_process() else nullcontext(), naming_when_full(folder):
             yield
@@ -181,7 +87,7 @@ def _run(config: Config, start: Start | None, resumed: dict | None) -> dict[str,
     try:
         with _alone_in(folder):
             if not config.get("resume"):
-                _refuse_earlier_weights(folder)  # one may have ended during the checks
+                refuse_earlier_weights(folder)  # one may have ended during the checks
             runner = build_runner(config, "val", start)
             if resumed:
                 _name_changes(config, resumed)
@@ -198,8 +104,8 @@ def _run(config: Config, start: Start | None, resumed: dict | None) -> dict[str,
     if keeper:
         console.print(f"{folder / 'best.pth'}" + f": {headline(keeper.best_metrics)} on val" * bool(runner.val_loop))
         return keeper.best_metrics
-    if _last_checkpoint(folder).is_file():
-        console.print(f"The last weights are in {relative_path(_last_checkpoint(folder))}")
+    if last_checkpoint(folder).is_file():
+        console.print(f"The last weights are in {relative_path(last_checkpoint(folder))}")
     scalars = runner.message_hub.log_scalars
     return {key.removeprefix("val/"): float(scalars[key].current()) for key in scalars if key.startswith("val/")}
 
@@ -236,14 +142,14 @@ def train(
         config.cfg_options = [*config.cfg_options, ("optim_wrapper.precision", "mixed")]
     with processes(launcher, config.get("device")) as config.launcher:
         # As in MMEngine, a config that has both `resume` and `load_from` resumes that file.
-        start = _starting_point(config, None if resume is True else resume or config.get("load_from"))
+        start = starting_point(config, None if resume is True else resume or config.get("load_from"))
         resumed = start[1].get("config") if start and config.get("resume") else None
         if resumed:
             restore_options(config, resumed)
         _set_budget(config, resumed, epochs, max_time)
         _set_options(config, auto_scale_lr)
         if needs_data(config, "train"):
-            _fit_to_data(config, start)
+            fit_to_data(config, start)
         elif needs_data(config, "val") or config.get("longest_side") or config.get("greyscale"):
             raise InputError("The config names its own training labels, so it must name val's, and its own scale.")
         return _run(config, start, resumed)

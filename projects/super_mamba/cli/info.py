@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .options import add_cfg_options, config_from, positive
+from .options import add_cfg_options, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _exported_facts(path: Path) -> dict[str, str]:
-    from ..apis.detector import read_exported
+    from ..inference.loading import load_model
 
-    network, profile, _ = read_exported(path)
+    network, profile, _ = load_model(path)
     return {"Classes": ", ".join(profile.classes), "Input": str(profile.preprocessing), "Runs on": str(network)}
 
 
@@ -31,28 +31,33 @@ def _model_facts(args: argparse.Namespace) -> dict[str, str]:
     from mmengine.device import get_device
 
     from ..apis.cost import count_flops, count_parameters
-    from ..engine.checkpoint import read_checkpoint, stored_profile
-    from ..engine.config import bands_key, shipped_configs
-    from ..engine.stored_model import build_model, build_stored_model
+    from ..checkpoints.format import read_checkpoint
+    from ..checkpoints.stored_model import build_model, build_stored_model
+    from ..configs import bands_key, run_config, shipped_configs
+    from ..datasets.profile import DataProfile
     from ..models.detectors.pgi import without_training_parts
     from ..ops import scan_backend
 
     backend = scan_backend(get_device())
     if args.model.endswith(".py") or args.model in shipped_configs():
-        settings = config_from(args.model, args.cfg_options).model
-        model, bands = build_model(settings, args.model), settings.backbone[bands_key(settings.backbone)]
+        settings = run_config(args.model, args.cfg_options).model
+        model = build_model(settings, args.model)
+        bands = settings.backbone[bands_key(settings.backbone)]
         classes = getattr(model, "bbox_head", model).num_classes
         facts = {"Classes": f"{classes}, until --data sets them", "Input": f"{bands} bands"}
     else:
         checkpoint = read_checkpoint(args.model)
-        profile, meta = stored_profile(checkpoint), checkpoint["meta"]
-        model, bands = build_stored_model(checkpoint, args.model), profile.preprocessing.bands
+        profile = DataProfile.of(checkpoint)
+        meta = checkpoint["meta"]
+        model = build_stored_model(checkpoint, args.model)
+        bands = profile.preprocessing.bands
         facts = {
             "Classes": ", ".join(profile.classes),
             "Input": str(profile.preprocessing),
             "Trained for": f"{meta['iter']:,} steps, {meta['minutes']:.1f} minutes",
         }
-    in_training, model = count_parameters(model), without_training_parts(model)
+    in_training = count_parameters(model)
+    model = without_training_parts(model)
     flops, scan_flops = count_flops(model, bands, args.size, args.size)
     in_use = count_parameters(model)
     return facts | {
@@ -63,8 +68,8 @@ def _model_facts(args: argparse.Namespace) -> dict[str, str]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..apis.detector import is_exported
     from ..console import console
+    from ..inference.loading import is_exported
 
     for name, value in (_exported_facts(Path(args.model)) if is_exported(args.model) else _model_facts(args)).items():
         console.print(f"{name + ':':14}{value}")

@@ -117,10 +117,3 @@ def add_config_and_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a config file, or a shipped config such as super-mamba_n")
     parser.add_argument("--data", metavar="DIR", help="a folder of COCO <split>.json files, as `convert` writes")
     add_cfg_options(parser)
-
-
-def config_from(source: str, cfg_options: list[str], **flags: Any) -> Any:
-    """The config, changed by `--cfg-options` and then by the flags that were given."""
-    from ..engine.config import load_config, parse_options
-
-    return load_config(source, parse_options(cfg_options) | {key: value for key, value in flags.items() if value})

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .options import add_config_and_data, config_from, file_ending_in, positive
+from .options import add_config_and_data, file_ending_in, positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +31,10 @@ def run(args: argparse.Namespace) -> None:
         plot_runs(args.work_dirs, args.out, args.against)
     else:
         from ..apis.inspection import draw_heat_maps, draw_training_samples
+        from ..configs import run_config
 
         if args.kind == "samples":
-            draw_training_samples(config_from(args.config, args.cfg_options, data_root=args.data), args.count, args.out)
+            draw_training_samples(run_config(args.config, args.cfg_options, args.data), args.count, args.out)
         else:
             draw_heat_maps(args.model, args.image, args.out)
     console.print(f"Wrote {args.out}")

@@ -23,17 +23,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     slicing = slicing_from(args)
 
-    from ..apis.detector import Detector
     from ..apis.prediction import predict_files
     from ..console import console
-    from ..engine.distributed import processes
+    from ..distributed import processes
+    from ..inference.loading import load_model
     from ..memory import keep_freed_memory
 
     keep_freed_memory()
     with processes(args.launcher, args.device, patience_hours=24):  # one may have a far longer video than the others
-        detector = Detector(args.model, args.device, args.score_thr, args.precision or "auto", slicing)
-        console.print(f"Device: {detector.device}. {detector.network}.")
-        outcome = predict_files(detector, args.sources, args.out, not args.no_draw, args.infrared)
+        model = load_model(args.model, args.device, args.score_thr, args.precision or "auto")
+        predictor = model.predictor(args.score_thr, slicing)
+        console.print(f"Device: {model.network.device}. {model.network}.")
+        outcome = predict_files(predictor, model.profile, args.sources, args.out, not args.no_draw, args.infrared)
     for note in outcome.notes:
         console.print(note)
     if outcome.images:

@@ -14,6 +14,7 @@ from mmdet.registry import DATASETS
 
 from ..identity import ClassIndex, distinct_classes
 from ..labels.coco_file import shared_split
+from ..structures import Instances
 from .profile import scene_size
 from .transforms import CropAroundObject, LoadImage
 
@@ -46,27 +47,31 @@ class Contents(NamedTuple):
     holdings: list[np.ndarray]  # for each image, the summed class weights of each of its frames that has objects
 
 
+def instances_of(record: dict) -> Instances:
+    """Give the labelled objects in MMDetection's record of an image."""
+    entries = record.get("instances", [])
+    ignored = [entry.get("ignore_flag", False) for entry in entries]
+    return Instances.of([x["bbox"] for x in entries], [x["bbox_label"] for x in entries], ignored=ignored)
+
+
 def contents_of(records: Sequence[dict], class_count: int = 1) -> Contents:
     """Describe MMDetection's records of images."""
-    objects = [
-        np.reshape([(*x["bbox"], x["bbox_label"]) for x in record["instances"] if not x.get("ignore_flag")], (-1, 5))
-        for record in records
-    ]
-    class_counts = np.bincount(np.concatenate(objects)[:, 4].astype(int), minlength=class_count)
+    by_image = [objects[~objects.ignored] for objects in map(instances_of, records)]
+    class_counts = np.bincount(np.concatenate([objects.labels for objects in by_image]), minlength=class_count)
     contents = Contents(class_counts.clip(min=1) ** -0.5, np.empty(len(records), int), [])
-    for index, (record, rows) in enumerate(zip(records, objects, strict=True)):
+    for index, (record, objects) in enumerate(zip(records, by_image, strict=True)):
         size = record.get("width", FRAME_SIDE), record.get("height", FRAME_SIDE)
-        contents.frame_counts[index], frames = _frames(size, rows[:, :4])
-        weights = np.bincount(frames, contents.class_weights[rows[:, 4].astype(int)])
+        contents.frame_counts[index], frames = _frames(size, objects)
+        weights = np.bincount(frames, contents.class_weights[objects.labels])
         contents.holdings.append(weights[weights > 0])
     return contents
 
 
-def _frames(size: tuple[int, int], corners: np.ndarray) -> tuple[int, np.ndarray]:
-    """How many frames the scene is, and the one that holds each object's centre."""
+def _frames(size: tuple[int, int], objects: Instances) -> tuple[int, np.ndarray]:
+    """Give the number of frames in a scene, and the one that holds each object's centre."""
     extent = np.array(size)
     counts = (extent / FRAME_SIDE).round().clip(min=1).astype(int)
-    places = ((corners[:, :2] + corners[:, 2:]) / 2 * counts // extent).astype(int).clip(0, counts - 1)
+    places = (objects.centres * counts // extent).astype(int).clip(0, counts - 1)
     return counts.prod(), places[:, 1] * counts[0] + places[:, 0]
 
 

@@ -1,6 +1,7 @@
 """Pipeline steps. Images are [height, width, bands] of uint8, and boxes are NumPy arrays of corners."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch.utils.data import get_worker_info
 
 from ..media.preprocessing import Preprocessing, in_fours, resize, scaled_size
 from ..media.stretch import MID_GREY
+from ..structures import Instances
 
 Range = tuple[float, float]
 LEAST_SIDE = 2  # an object that a whole image's shrinking leaves shorter than this, in pixels, cannot be learned
@@ -23,6 +25,11 @@ def corners_of(results: dict) -> np.ndarray:
     """Give a sample's boxes as an array, also if they are one of MMDetection's box types."""
     boxes = results["gt_bboxes"]
     return boxes.convert_to("hbox").numpy() if isinstance(boxes, BaseBoxes) else boxes
+
+
+def sample_objects(results: dict) -> Instances:
+    """Give the labelled objects of a sample that has been through `LoadAnnotations`."""
+    return Instances.of(corners_of(results), results["gt_bboxes_labels"], ignored=results["gt_ignore_flags"])
 
 
 @TRANSFORMS.register_module()
@@ -42,7 +49,7 @@ class LoadImage(BaseTransform):
             latest is kept in any case, for the next patch of the same scene.
         resize_boxes: Whether the boxes go to the model's scale with the image. For scoring, they must not.
         copy: Whether later steps get a copy of a kept image. A step that only reads it, such as a crop, needs none.
-        settings: Those of `Preprocessing`.
+        settings: Those of `Preprocessing`. With `bgr`, colours come out reversed.
     """
 
     def __init__(self, cache_megabytes: int = 0, resize_boxes: bool = True, copy: bool = True, **settings: Any) -> None:
@@ -84,7 +91,9 @@ class LoadImage(BaseTransform):
 
     def transform(self, results: dict) -> dict:
         results = results | self._loaded(results)
-        if self.copy:
+        if self.preprocessing.bgr:
+            results["img"] = results["img"][..., ::-1].copy()
+        elif self.copy:
             results["img"] = results["img"].copy()
         factors = np.tile(results["scale_factor"], 2)
         if self.resize_boxes and (factors != 1).any():
@@ -108,11 +117,12 @@ def _as_bytes(image: np.ndarray) -> np.ndarray:
 
 
 def _warped(image: np.ndarray, gains: np.ndarray, shifts: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """A picture of `size` in which the image's point p lies at gains * p + shifts. Each is a pair of x and y."""
+    """Make a picture of `size` in which the image's point p lies at gains * p + shifts. Each is a pair of x and y."""
     # Only the part that shows is passed on, since OpenCV warps nothing over 32,767 px.
-    ends, extent = np.sort([-shifts / gains, (size - shifts) / gains], axis=0), image.shape[1::-1]
-    low, high = (ends + np.array([[-2], [3]])).clip(0, extent).astype(int)
-    image, shifts = image[low[1] : high[1], low[0] : high[0]], shifts + gains * low
+    ends = np.sort([-shifts / gains, (size - shifts) / gains], axis=0)
+    low, high = (ends + np.array([[-2], [3]])).clip(0, image.shape[1::-1]).astype(int)
+    image = image[low[1] : high[1], low[0] : high[0]]
+    shifts = shifts + gains * low
     if gains[1] < 0.5:  # interpolation alone would skip pixels, and small objects with them
         image = resize(image, scaled_size(image.shape[1], image.shape[0], gains[1]))
         gains = gains * (high - low) / image.shape[1::-1]
@@ -148,7 +158,9 @@ class CropAroundObject(BaseTransform):
         least_visible: float = 0.35,
         mosaic_share: float = 0,
     ) -> None:
-        self.size, self.log_zoom, self.patch = size, np.log(zoom), None if patch is None else np.array(patch, float)
+        self.size = size
+        self.log_zoom = np.log(zoom)
+        self.patch = None if patch is None else np.array(patch, float)
         if self.patch is not None and (self.patch.shape != (2, 2) or self.patch.min() < 1):
             raise ValueError(f"patch should be ((least width, most width), (least height, most height)), not {patch}")
         self.object_share = object_share
@@ -168,35 +180,37 @@ class CropAroundObject(BaseTransform):
         zoom = size / sides.max()
         return zoom, (sides * zoom).round().clip(min=1).astype(int)
 
-    def _origin(self, results: dict, boxes: np.ndarray, extent: np.ndarray, filled: np.ndarray) -> np.ndarray:
-        """The patch's top left corner in the zoomed image, whose width and height are `extent`."""
-        low, high = np.minimum(extent - filled, 0), np.maximum(extent - filled, 0)
-        weights = results["class_weights"][results["gt_bboxes_labels"]] if "class_weights" in results else 1.0
-        chances = weights * ~results["gt_ignore_flags"]
+    def _origin(self, results: dict, objects: Instances, extent: np.ndarray, filled: np.ndarray) -> np.ndarray:
+        """Choose the patch's top left corner in the zoomed image, whose width and height are `extent`."""
+        low = np.minimum(extent - filled, 0)
+        high = np.maximum(extent - filled, 0)
+        weights = results["class_weights"][objects.labels] if "class_weights" in results else 1.0
+        chances = weights * ~objects.ignored
         if chances.any() and np.random.random() < self.object_share:
-            box = boxes[np.random.choice(len(boxes), p=chances / chances.sum())]
-            low, high = np.clip(box[2:] - filled, low, high), np.clip(box[:2], low, high)
+            box = objects.boxes[np.random.choice(len(objects), p=chances / chances.sum())]
+            low, high = np.clip([box[2:] - filled, box[:2]], low, high)
         return low + (high - low) * np.random.random(2)
 
-    def _crop(self, results: dict, crop: np.ndarray, is_whole: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Draw a patch into the square `crop`. Give the corners, labels and ignore flags of the boxes that show."""
+    def _crop(self, results: dict, crop: np.ndarray, is_whole: bool) -> Instances:
+        """Draw a patch into the square `crop`, and give the objects that show in it."""
         image = np.atleast_3d(results["img"])
         extent = np.array(image.shape[1::-1])
         zoom, filled = self._shape(len(crop), extent if is_whole else None)
-        boxes = corners_of(results).astype(np.float64) * zoom
-        origin = self._origin(results, boxes, extent * zoom, filled)
-        boxes -= np.tile(origin, 2)
-        gains, shifts = np.array([zoom, zoom]), -origin
+        objects = sample_objects(results).scaled(zoom)
+        origin = self._origin(results, objects, extent * zoom, filled)
+        objects = objects.moved(-origin)
+        gains = np.array([zoom, zoom])
+        shifts = -origin
         if np.random.random() < self.flip:
-            boxes[:, [0, 2]] = filled[0] - boxes[:, [2, 0]]
-            gains[0], shifts[0] = -zoom, filled[0] + origin[0]
+            objects = objects.mirrored(filled[0])
+            gains[0] = -zoom
+            shifts[0] = filled[0] + origin[0]
         crop[: filled[1], : filled[0]] = _warped(image, gains, shifts, filled)
 
-        inside, sides = boxes.clip(0, np.tile(filled, 2)), boxes[:, 2:] - boxes[:, :2]
-        visible = (inside[:, 2:] - inside[:, :2]).prod(1) / sides.prod(1)
-        unclear = (visible < self.least_visible) | (is_whole & (sides.max(1) < LEAST_SIDE))
-        kept = visible > 0
-        return inside[kept], results["gt_bboxes_labels"][kept], (results["gt_ignore_flags"] | unclear)[kept]
+        inside = objects.clipped(filled)
+        visible = inside.areas / objects.areas
+        unclear = (visible < self.least_visible) | (is_whole & (objects.sizes.max(1) < LEAST_SIDE))
+        return replace(inside, ignored=objects.ignored | unclear)[visible > 0]
 
     def transform(self, results: dict) -> dict:
         image = np.atleast_3d(results["img"])
@@ -205,18 +219,22 @@ class CropAroundObject(BaseTransform):
         is_mosaic = not is_whole and self.mosaic_share > 0 and np.random.random() < self.mosaic_share
         side = self.size // 2 if is_mosaic else self.size
         load_another = results.pop("load_another", lambda: results)
-        parts: list[tuple[np.ndarray, ...]] = []
+        parts: list[Instances] = []
         for left, top in product((0, side) if is_mosaic else (0,), repeat=2):
             source = load_another() if parts else results
-            corners, labels, ignored = self._crop(source, sample[top : top + side, left : left + side], is_whole)
-            parts.append((corners + np.array([left, top, left, top]), labels, ignored))
-        corners, labels, ignored = map(np.concatenate, zip(*parts, strict=True))
-        boxes: Any = corners.astype(np.float32)
+            objects = self._crop(source, sample[top : top + side, left : left + side], is_whole)
+            parts.append(objects.moved((left, top)))
+        objects = Instances.concatenate(parts)
+        boxes: Any = objects.boxes.astype(np.float32)
         if isinstance(results["gt_bboxes"], BaseBoxes):
             boxes = HorizontalBoxes(boxes)
         shape = self.size, self.size
         return results | dict(
-            img=sample, img_shape=shape, gt_bboxes=boxes, gt_bboxes_labels=labels, gt_ignore_flags=ignored
+            img=sample,
+            img_shape=shape,
+            gt_bboxes=boxes,
+            gt_bboxes_labels=objects.labels,
+            gt_ignore_flags=objects.ignored,
         )
 
 
@@ -225,7 +243,8 @@ class GainOffsetJitter(BaseTransform):
     """Change contrast by up to the share `gain` and brightness by up to `offset`, as a sensor's auto-exposure does."""
 
     def __init__(self, gain: float = 0.3, offset: float = 30) -> None:
-        self.gain, self.offset = gain, offset
+        self.gain = gain
+        self.offset = offset
 
     def transform(self, results: dict) -> dict:
         gain, offset = np.random.uniform(-1, 1, 2) * (self.gain, self.offset)
@@ -241,7 +260,8 @@ class ColourJitter(BaseTransform):
     """
 
     def __init__(self, hue: float = 0.015, saturation: float = 0.5) -> None:
-        self.hue, self.saturation = hue, saturation
+        self.hue = hue
+        self.saturation = saturation
 
     def transform(self, results: dict) -> dict:
         image = np.atleast_3d(results["img"])

@@ -1,9 +1,10 @@
 """Training and testing on MMEngine. Importing this registers everything that the shipped configs name."""
 
 from .. import models
+from ..checkpoints import mmdet_loading
 from ..datasets import collate, dataset, objects, sampler, transforms
 from ..evaluation import classification, metrics
-from . import checkpoint_hook, hooks, loop, mmdet_loading, muon, optimization, schedulers, scoring_loops
+from . import checkpoint_hook, hooks, loop, muon, optimization, schedulers, scoring_loops
 
 __all__ = [
     "checkpoint_hook",

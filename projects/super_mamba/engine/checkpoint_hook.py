@@ -11,6 +11,8 @@ from mmdet.registry import HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 
+from ..checkpoints.format import drop_training_parts, new_checkpoint, read_checkpoint, write_checkpoint
+from ..checkpoints.stored_model import load_weights
 from ..console import console
 from ..datasets.leaks import dataset_fingerprints
 from ..datasets.profile import DataProfile
@@ -19,13 +21,11 @@ from ..evaluation.scoring import headline
 from ..files import fingerprint, replacing
 from ..outputs import OutputFolder
 from ..visualization.plots import plot_report
-from .checkpoint import drop_training_parts, new_checkpoint, read_checkpoint, stored_profile, write_checkpoint
 from .fitting import profile_of_run
 from .loop import BudgetTrainLoop
 from .resuming import follows_scores, optimizer_settings, replay_schedule
 from .runner import bare_model
 from .scoring_loops import SlicedValLoop
-from .stored_model import load_weights
 
 _USUAL_SCORES = "mAP", "bbox_mAP", "mAP50", "f1"  # COCO's, DOTA's or a classifier's
 
@@ -116,7 +116,7 @@ class BestAndLastHook(Hook):
         profile = self._profile
         loop = runner.val_loop
         if "preprocessing" in start and isinstance(loop, SlicedValLoop) and loop.preprocessing:
-            loop.preprocessing = replace(stored_profile(start).preprocessing, bands=profile.preprocessing.bands)
+            loop.preprocessing = replace(DataProfile.of(start).preprocessing, bands=profile.preprocessing.bands)
             profile = replace(profile, preprocessing=loop.preprocessing)
         self.best_metrics = _validate_unheard(runner)
         self.best_is_start = True

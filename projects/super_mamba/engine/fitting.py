@@ -1,26 +1,21 @@
-"""Fitting a config to a dataset, and reading from a config what its model takes and finds."""
+"""Fitting a config to a dataset."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from mmengine import Config
 
+from ..configs import bands_key, kind, nested_dicts, parts_of_kind
+from ..datasets.pipeline_reading import as_the_pipeline_reads, described_profile, reverses_colours
 from ..datasets.profile import DataProfile, profile_split
 from ..errors import InputError
 from ..identity import ClassIndex
 from ..labels.scenes import Split
 from ..media.preprocessing import Preprocessing
-from .config import bands_key, nested_dicts
 
 _OUR_DATASETS = "LabelledImages", "LabelledObjects"
 _METRICS_WITH_LABEL_FILES = "BoxMetric", "DotaMetric", "CocoMetric"
-
-
-def kind(part: dict) -> str:
-    """Give a part's type without its scope."""
-    name = part.get("type", "")
-    return getattr(name, "__name__", str(name)).rpartition(".")[2]
 
 
 def datasets_of(part: dict) -> Iterator[dict]:
@@ -32,55 +27,20 @@ def datasets_of(part: dict) -> Iterator[dict]:
         yield from datasets_of(child)
 
 
-def _steps(loader: dict, *kinds: str) -> list[dict]:
-    return [step for step in nested_dicts(loader) if kind(step) in kinds]
-
-
 def needs_data(config: Config, stage: str) -> bool:
     """Whether the label files come from `data_root`, because `--data` gave it or because the config names none."""
     loader = config.get(f"{stage}_dataloader")
     return bool(loader) and (config.get("data_given") or not all(x.get("ann_file") for x in datasets_of(loader)))
 
 
-def _as_the_pipeline_reads(config: Any, loader: dict, preprocessing: Preprocessing) -> Preprocessing:
-    """Take in what MMDetection's own steps do: they read three bands as BGR, and resize."""
-    is_stock = not _steps(loader, "LoadImage")
-    if is_stock:
-        is_grey = any(step.get("color_type") == "grayscale" for step in nested_dicts(loader))
-        preprocessing = Preprocessing(1 if is_grey else 3)
-    for step in _steps(loader, "Resize", "YOLOv5KeepRatioResize", "RandomResize")[:1]:
-        sides = step.get("scale")
-        sides = sides[-1] if isinstance(sides, list | tuple) and isinstance(sides[0], list | tuple) else sides
-        if sides:
-            sides = [sides] if isinstance(sides, int) else sides
-            shortest = min(sides) if min(sides) < max(sides) else None
-            preprocessing = replace(preprocessing, scale=1.0, longest_side=max(sides), shortest_side=shortest)
-    settings = config["model"].get("data_preprocessor") or {}
-    is_swapped = bool(settings.get("bgr_to_rgb") or settings.get("rgb_to_bgr"))
-    return replace(preprocessing, bgr=is_stock != is_swapped and preprocessing.bands == 3)
-
-
 def config_profile(config: Config, train: Split) -> DataProfile:
     """Find the classes, bands and scale for training a config on a split."""
-    if not _steps(config.train_dataloader, "LoadImage") and (config.get("longest_side") or config.get("greyscale")):
+    if not parts_of_kind(config.train_dataloader, "LoadImage") and (
+        config.get("longest_side") or config.get("greyscale")
+    ):
         raise InputError("longest_side and greyscale need a pipeline that starts with LoadImage.")
     profile = profile_split(train, config.get("longest_side"), config.get("greyscale", False))
-    return replace(
-        profile, preprocessing=_as_the_pipeline_reads(config, config.train_dataloader, profile.preprocessing)
-    )
-
-
-def described_profile(config: Any, classes: list[str]) -> DataProfile:
-    """Give the profile that a config was fitted to, or else what its own pipeline and model say."""
-    if fitted := config.get("profile"):
-        return DataProfile.of(fitted)
-    loader = config.get("val_dataloader") or config.get("test_dataloader") or config.get("train_dataloader") or {}
-    if _steps(loader, "LoadImage") and not _steps(config.get("train_dataloader") or loader, "LoadImage"):
-        loader = config["train_dataloader"]
-    names = {field.name for field in fields(Preprocessing)}
-    settings = {key: value for step in _steps(loader, "LoadImage")[:1] for key, value in step.items() if key in names}
-    preprocessing = _as_the_pipeline_reads(config, loader, Preprocessing(**settings))
-    return DataProfile(classes, list(range(1, len(classes) + 1)), preprocessing)
+    return replace(profile, preprocessing=as_the_pipeline_reads(config, config.train_dataloader, profile.preprocessing))
 
 
 def profile_of_run(runner: Any) -> DataProfile:
@@ -96,11 +56,13 @@ def fit_model(config: Config, profile: DataProfile) -> None:
             part["num_classes"] = len(profile.classes)
 
 
-def fit_pipelines(loader: dict, preprocessing: Preprocessing) -> None:
-    for dataset in datasets_of(loader):
+def fit_pipelines(config: Config, stage: str, preprocessing: Preprocessing) -> None:
+    """Make a loader's `LoadImage` steps give what a network with this preprocessing takes."""
+    is_bgr = preprocessing.bgr != reverses_colours(config) and preprocessing.bands == 3
+    for dataset in datasets_of(config[f"{stage}_dataloader"]):
         kinds = [kind(step) for step in dataset.get("pipeline", ())]
-        for step in _steps(dataset, "LoadImage"):
-            step.update(preprocessing.to_dict())
+        for step in parts_of_kind(dataset, "LoadImage"):
+            step.update(asdict(preprocessing), bgr=is_bgr)
             if [x for x in kinds if x != "LoadAnnotations"][1:2] in (["CropAroundObject"], ["CropObject"]):
                 step["copy"] = False
 
@@ -110,9 +72,9 @@ def _require_the_files_order(split: Split, classes: list[str], part: dict) -> No
         raise InputError(f"{kind(part)} counts classes in the order of {split.path}, and the model has {classes}.")
 
 
-def fit_loader(loader: dict, profile: DataProfile, split: Split) -> None:
+def fit_loader(config: Config, stage: str, profile: DataProfile, split: Split) -> None:
     """Point a loader at a split. Of several datasets, those that name their own label files keep them."""
-    datasets = list(datasets_of(loader))
+    datasets = list(datasets_of(config[f"{stage}_dataloader"]))
     for dataset in datasets:
         classes = profile.classes
         if len(datasets) == 1 or not dataset.get("ann_file"):
@@ -124,7 +86,7 @@ def fit_loader(loader: dict, profile: DataProfile, split: Split) -> None:
                 raise InputError(f"--data gives COCO files, which {kind(dataset)} does not read.")
             dataset.update(ann_file=str(split.path), data_root=None)
         dataset["metainfo"] = dict(classes=classes)
-    fit_pipelines(loader, profile.preprocessing)
+    fit_pipelines(config, stage, profile.preprocessing)
 
 
 def require_own_classes(loader: dict, profile: DataProfile) -> None:

@@ -15,8 +15,8 @@ from mmengine.runner import EpochBasedTrainLoop
 from ..datasets.sampler import RareClassSampler
 from ..errors import InputError
 from ..ops.numba_launch import seconds_spent_compiling
+from ..process_group import highest
 from ..stopping import SIGNALS, Stopped, on_stop
-from .distributed import highest
 from .schedulers import TIME_SPENT
 
 # A single step can overflow and be skipped. This many in a row mean that the weights are lost.
@@ -96,10 +96,10 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
 
     def load_state_dict(self, state: dict) -> None:
         """With another batch size or number of processes, the run goes on from the same epoch."""
-        scale = self.steps_an_epoch / state.get("steps_an_epoch", self.steps_an_epoch)
+        scale = self.steps_an_epoch / (state["steps_an_epoch"] or self.steps_an_epoch)
         self._iter = round(state["iter"] * scale)
         self._epoch = self._iter // self.steps_an_epoch
-        self.validated_iter = round(state.get("validated_iter", 0) * scale)
+        self.validated_iter = round(state["validated_iter"] * scale)
         self.val_seconds = state["val_seconds"]
         self._set_seconds(state["seconds"])
 

@@ -64,7 +64,7 @@ class AutocastOptimWrapper(OptimWrapper):
     def load_state_dict(self, state_dict: dict) -> None:
         if scaler := state_dict.pop("scaler", None):
             self.scaler.load_state_dict(scaler)
-        # A stored group may lack the rate that a scheduler starts from.
+        # A run under another recipe may have stored no the rate that a scheduler starts from.
         earlier = [dict(group) for group in self.optimizer.param_groups]
         super().load_state_dict(state_dict)
         for group, settings in zip(self.optimizer.param_groups, earlier, strict=True):
@@ -94,7 +94,7 @@ class DecayMatricesConstructor:
 
 
 @MODELS.register_module()
-class GrowingWindowAverage(BaseAveragedModel):
+class GrowingWindowEMA(BaseAveragedModel):
     """A moving average over about the last `window_share` of the steps so far, which suits any length of run."""
 
     def __init__(self, model: nn.Module, window_share: float = 0.02) -> None:
@@ -107,8 +107,7 @@ class GrowingWindowAverage(BaseAveragedModel):
 
     def update_parameters(self, model: nn.Module) -> None:
         if not self._pairs:  # walking the modules on every step would cost more than the arithmetic
-            self._pairs = [
-                [x for x in each.state_dict().values() if x.is_floating_point()] for each in (self.module, model)
-            ]
+            states = self.module.state_dict(), model.state_dict()
+            self._pairs = [[x for x in state.values() if x.is_floating_point()] for state in states]
         self.avg_func(self._pairs[0], self._pairs[1], int(self.steps))
         self.steps += 1

@@ -13,12 +13,12 @@ from mmengine.model import MMDistributedDataParallel, convert_sync_batchnorm, is
 from mmengine.runner import Runner, load_state_dict
 from torch import nn
 
+from ..checkpoints.format import FORMAT, for_mmengine
+from ..checkpoints.stored_model import build_model, load_encoder, load_weights
+from ..checkpoints.transfer import transferred
+from ..configs import building, is_classifier, nested_dicts
 from ..devices import choose_device
-from .checkpoint import FORMAT, for_mmengine
-from .config import building, is_classifier, nested_dicts
 from .fitting import profile_of_run
-from .stored_model import build_model, load_encoder, load_weights
-from .transfer import transferred
 
 _MMENGINES_HOOKS = "runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint"
 
@@ -64,7 +64,7 @@ class DetectionRunner(Runner):
             return model.to(device)
         if model_wrapper_cfg:
             return super().wrap_model(model_wrapper_cfg, model)
-        if self.cfg.get("sync_bn") and device.type != "cpu":
+        if self.cfg.get("sync_bn"):
             model = convert_sync_batchnorm(model, self.cfg.sync_bn)
         search = self.cfg.get("find_unused_parameters", False)
         return MMDistributedDataParallel(model.to(device), broadcast_buffers=False, find_unused_parameters=search)

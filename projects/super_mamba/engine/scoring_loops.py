@@ -1,42 +1,36 @@
 """Validation and testing on whole original images, which take the path that they take in prediction."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import torch
 from mmdet.registry import LOOPS
 from mmdet.structures import DetDataSample
 from mmengine.dist import broadcast
 from mmengine.runner import TestLoop, ValLoop
-from mmengine.structures import InstanceData
 
+from ..datasets.dataset import instances_of
 from ..datasets.transforms import only_loading
 from ..errors import InputError
-from ..inference.boxes import Selection
 from ..inference.mirroring import with_mirror_images
-from ..inference.network import TorchNetwork, selects_boxes_itself
-from ..media.preprocessing import Preprocessing, View
-from ..slicing.detection import detect
+from ..inference.predictor import Predictor, Result
+from ..inference.selection import Selection
+from ..inference.torch_network import TorchNetwork, selects_boxes_itself
+from ..media.frames import read_image
+from ..media.preprocessing import Preprocessing
 from ..slicing.settings import Slicing
-from ..threads import ahead
+from ..structures.mmdetection import to_data_sample, to_instance_data
 from .runner import bare_model
 
 
-def data_sample(rows: np.ndarray, view: View, **facts: Any) -> DetDataSample:
-    """Give rows of corners, score and label as MMDetection holds them."""
-    table = torch.from_numpy(rows).float()
-    found = InstanceData(bboxes=table[:, :4].contiguous(), scores=table[:, 4].contiguous(), labels=table[:, 5].long())
-    return DetDataSample(metainfo=dict(facts, ori_shape=(view.height, view.width)), pred_instances=found)
-
-
-def _add_labels(sample: DetDataSample, instances: list[dict]) -> None:
-    """MMDetection's metrics and visualiser look for the true boxes in one form or the other."""
-    rows = torch.tensor([(*x["bbox"], x["bbox_label"], x.get("ignore_flag", 0)) for x in instances]).reshape(-1, 6)
-    labelled = InstanceData(bboxes=rows[:, :4].float(), labels=rows[:, 4].long())
-    sample.gt_instances = labelled[rows[:, 5] == 0]
-    sample.ignored_instances = labelled[rows[:, 5] != 0]
-    sample.set_metainfo(dict(instances=instances))
+def _scored_sample(result: Result, record: dict) -> DetDataSample:
+    """Put a result beside its image's labels. MMDetection's metrics and visualiser look for those in two forms."""
+    view = result.frame.view
+    facts = dict(img_id=record["img_id"], img_path=record["img_path"], instances=record.get("instances", []))
+    sample = to_data_sample(result.detections, view.height, view.width, **facts)
+    truth = instances_of(record)
+    sample.gt_instances = to_instance_data(truth[~truth.ignored])
+    sample.ignored_instances = to_instance_data(truth[truth.ignored])
+    return sample
 
 
 class _SlicedScoring:
@@ -59,12 +53,12 @@ class _SlicedScoring:
         model = bare_model(self.runner)
         if self.preprocessing is None and (self.slicing != Slicing() or precision != "auto" or mirror):
             raise InputError(f"slicing, precision and --tta need a {self.stage} pipeline that only has LoadImage.")
+        if self.preprocessing:  # the network is called without the model's own reversal of the colours
+            is_reversed = getattr(model.data_preprocessor, "_channel_conversion", False)
+            is_bgr = self.preprocessing.bgr != is_reversed and self.preprocessing.bands == 3
+            self.preprocessing = replace(self.preprocessing, bgr=is_bgr)
         if self.preprocessing and not selects_boxes_itself(model):
             Selection.of(model.bbox_head.test_cfg)  # it refuses what it cannot honour, before any training
-
-    def _images(self, preprocessing: Preprocessing) -> Iterator[tuple[dict, View]]:
-        for record in map(self.dataloader.dataset.get_data_info, self.dataloader.sampler):
-            yield record, preprocessing.open(record["img_path"], record.get("partner"))
 
     def _score(self, preprocessing: Preprocessing) -> dict:
         runner = self.runner
@@ -74,14 +68,17 @@ class _SlicedScoring:
             broadcast(statistics)
         network: Any = TorchNetwork(bare_model(runner), precision=self.precision)
         network = with_mirror_images(network) if self.mirror else network
-        for index, (record, view) in enumerate(ahead(self._images(preprocessing))):
+        dataset = self.dataloader.dataset
+        images = list(self.dataloader.sampler)
+        records = map(dataset.get_data_info, images)
+        sources = [read_image(record["img_path"], record.get("partner"), preprocessing) for record in records]
+        results = Predictor(network, self.slicing).run(sources)
+        for index, record in enumerate(map(dataset.get_data_info, images)):
             runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=record)
-            rows = detect(network, view, self.slicing)
-            sample = data_sample(rows, view, img_id=record["img_id"], img_path=record["img_path"])
-            _add_labels(sample, record.get("instances", []))
+            sample = _scored_sample(next(results), record)
             self.evaluator.process([sample], record)
             runner.call_hook(f"after_{self.stage}_iter", batch_idx=index, data_batch=record, outputs=[sample])
-        metrics = self.evaluator.evaluate(len(self.dataloader.dataset))
+        metrics = self.evaluator.evaluate(len(dataset))
         runner.call_hook(f"after_{self.stage}_epoch", metrics=metrics)
         runner.call_hook(f"after_{self.stage}")
         return metrics

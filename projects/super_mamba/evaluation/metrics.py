@@ -4,20 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
 
 from ..errors import InputError
 from ..labels.coco_file import id_text, shared_split
+from ..structures import Instances
+from ..structures.mmdetection import from_instance_data
+from .results import rounded
 from .scoring import Report, score
-from .tables import Detections
-
-
-def detection_rows(instances: Any, image: int) -> np.ndarray:
-    """A model's `pred_instances` as rows for `Detections.of`."""
-    columns = (instances[key].cpu().double().numpy() for key in ("labels", "bboxes", "scores"))
-    return np.column_stack([np.full(len(instances["scores"]), image), *columns])
 
 
 class GatheredMetric(BaseMetric):
@@ -38,7 +33,7 @@ class BoxMetric(GatheredMetric):
     """
 
     protocol = "coco"
-    detections: Detections
+    detections: Instances
 
     def __init__(
         self, ann_file: str, score_thr: float = 0.25, max_detections: int | None = None, **settings: Any
@@ -53,10 +48,10 @@ class BoxMetric(GatheredMetric):
         for sample in data_samples:
             if (image := self._images.get(id_text(sample["img_id"]))) is None:
                 raise InputError(f"{self.split.path} has no image with the id of {sample['img_path']}.")
-            self.results.append(detection_rows(sample["pred_instances"], image))
+            self.results.append(from_instance_data(sample["pred_instances"]).in_image(image))
 
-    def compute_metrics(self, results: list[np.ndarray]) -> dict[str, Any]:
-        self.detections = Detections.of(np.concatenate(results)).rounded()
+    def compute_metrics(self, results: list[Instances]) -> dict[str, Any]:
+        self.detections = rounded(Instances.concatenate(results))
         classes = list(self.dataset_meta["classes"])
         self.report = score(self.split, classes, self.detections, self.protocol, self.score_thr, self.max_detections)
         return self.report.metrics

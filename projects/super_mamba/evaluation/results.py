@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -14,13 +15,22 @@ from ..labels.coco_file import id_text, parse_bbox
 from ..labels.scenes import Corners, Split
 from ..labels.text import read_json
 from ..outputs import OutputFolder
-from .tables import Detections
+from ..structures import Instances
 
 
-def to_records(found: Detections, images: Sequence[dict], classes: Sequence[str], category_ids: Sequence) -> list[dict]:
+def rounded(detections: Instances) -> Instances:
+    """Round as predictions.json does, so that the file scores exactly as the detections do."""
+    boxes = detections.coco_boxes.round(2)
+    boxes[:, 2:] += boxes[:, :2]
+    return replace(detections, boxes=boxes, scores=detections.scores.round(5))
+
+
+def to_records(
+    detections: Instances, images: Sequence[dict], classes: Sequence[str], category_ids: Sequence
+) -> list[dict]:
     """Make the entries of predictions.json. `images` has the keys that name each image, such as `file_name`."""
-    found = found.rounded()
-    columns = found.images, found.labels, found.bboxes().round(2), found.scores
+    detections = rounded(detections)
+    columns = detections.images, detections.labels, detections.coco_boxes.round(2), detections.scores
     return [
         dict(images[image], category_id=category_ids[label], category_name=classes[label], bbox=bbox, score=score)
         for image, label, bbox, score in zip(*(column.tolist() for column in columns), strict=True)
@@ -116,7 +126,7 @@ def _images_by_id(ids: Collection[str], split: Split, path: Path, notes: list[st
     return as_ids | {key: images[0] for key, images in as_stems.items()}
 
 
-def read_detections(path: Path, split: Split, classes: Sequence[str]) -> tuple[Detections, list[str]]:
+def read_detections(path: Path, split: Split, classes: Sequence[str]) -> tuple[Instances, list[str]]:
     """Read predictions.json or COCO results, with notes of what was left out. Names count before ids."""
     records = _parse(path, split, classes)
     notes: list[str] = []
@@ -125,35 +135,39 @@ def read_detections(path: Path, split: Split, classes: Sequence[str]) -> tuple[D
     by_id = _images_by_id({x for name, x in keys if x and not name}, split, path, notes)
     images |= {(None, key): image for key, image in by_id.items()}
 
-    rows = []
+    kept = []
+    kept_images = []
     strangers: dict[str, Counter] = {"images": Counter(), "classes": Counter()}
-    for file_name, image_id, category, label, corners, score in records:
-        if (image := images.get((file_name, image_id))) is None:
-            strangers["images"][file_name or image_id] += 1
-        elif label is None:
-            strangers["classes"][category] += 1
+    for record in records:
+        if (image := images.get((record.file_name, record.image_id))) is None:
+            strangers["images"][record.file_name or record.image_id] += 1
+        elif record.label is None:
+            strangers["classes"][record.category] += 1
         else:
-            rows.append((image, label, *corners, score))
+            kept.append(record)
+            kept_images.append(image)
     notes += [
         f"{counts.total()} predictions are left out, being for {kind} that {split.path.name} does not have, such as "
         f"{counts.most_common(1)[0][0]!r}."
         for kind, counts in strangers.items()
         if counts
     ]
-    return Detections.of(rows), notes
+    boxes = [record.corners for record in kept]
+    labels: list = [record.label for record in kept]
+    return Instances.of(boxes, labels, scores=[record.score for record in kept], images=kept_images), notes
 
 
-def write_dota_submission(found: Detections, split: Split, classes: Sequence[str], out: OutputFolder) -> list[str]:
+def write_dota_submission(detections: Instances, split: Split, classes: Sequence[str], out: OutputFolder) -> list[str]:
     """Write a Task2_<class>.txt for each class, of rows: a stem, a score and four corners. Give any reason not to."""
     stems = [scene.path.stem for scene in split.scenes]
     for stem, count in Counter(stems).items():
         if count > 1:
             return [f"DOTA's submission files are not written: they name images by stem, and {count} are {stem!r}."]
     for label, name in enumerate(classes):
-        images, _, corners, scores = (column.tolist() for column in found.take(found.labels == label))
+        own = detections[detections.labels == label]
         rows = (
             f"{stems[image]} {score:.5f} {' '.join(f'{x:.2f}' for x in box)}\n"
-            for image, box, score in zip(images, corners, scores, strict=True)
+            for image, box, score in zip(own.images.tolist(), own.boxes.tolist(), own.scores.tolist(), strict=True)
         )
         out.write_bytes(f"Task2_{quote(name, safe='')}.txt", "".join(rows).encode(errors="surrogateescape"))
     return []

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..slicing.detection import Network
-from ..slicing.suppression import suppress
+from ..structures import Instances
+from ..structures.overlap import nms
 
 IOU_THRESHOLD = 0.6
 
@@ -11,12 +12,11 @@ IOU_THRESHOLD = 0.6
 def with_mirror_images(network: Network) -> Network:
     """Give a network that joins the boxes of both views by NMS."""
 
-    def run(images: np.ndarray) -> list[np.ndarray]:
+    def run(images: np.ndarray) -> list[Instances]:
         joined = []
         for plain, mirrored in zip(network(images), network(np.ascontiguousarray(images[:, :, ::-1])), strict=True):
-            mirrored[:, [0, 2]] = images.shape[2] - mirrored[:, [2, 0]]
-            rows = np.concatenate([plain, mirrored]).astype(np.float64)
-            joined.append(suppress(rows, "nms", "iou", IOU_THRESHOLD) if len(rows) else rows)
+            both = Instances.concatenate([plain, mirrored.mirrored(images.shape[2])]).best_first()
+            joined.append(both[nms(both, IOU_THRESHOLD, len(both))])
         return joined
 
     return run

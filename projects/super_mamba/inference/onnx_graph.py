@@ -16,9 +16,9 @@ import torch
 
 from ..ops import use_scan_backend
 from ..ops.onnx_scan import LOOPS
-from .boxes import Selection
 from .dense import DenseDetector
-from .onnx_model import FORMAT, FORMAT_VERSION, extra
+from .onnx_network import FORMAT, FORMAT_VERSION, extra
+from .selection import Selection
 
 OPSET = 17
 TRACED_SHAPE = 2, 150, 210

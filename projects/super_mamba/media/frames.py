@@ -6,7 +6,7 @@ from contextlib import closing
 from fractions import Fraction
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,14 +29,17 @@ class Position(NamedTuple):
     rate: float
     pixel_aspect: Fraction | None = None
 
-    def facts(self) -> dict[str, float]:
-        """What results say of their frame."""
-        return dict(frame=self.number) | ({} if self.time is None else dict(time=round(self.time, 6)))
-
 
 class Frame(NamedTuple):
     view: View
     position: Position | None = None  # None for a single image
+
+    def facts(self) -> dict[str, Any]:
+        """Give what results say of their frame: its number and its time, where it has them."""
+        if self.position is None:
+            return {}
+        time = self.position.time
+        return dict(frame=self.position.number) | ({} if time is None else dict(time=round(time, 6)))
 
 
 def _video_rasters(path: Path) -> Iterator[tuple[Raster, Position]]:
@@ -59,6 +62,11 @@ def _rasters(content: Content, model_bands: int) -> Iterator[tuple[Raster, Posit
             count = file.frame_count(model_bands)
             for number, raster in enumerate(file.rasters(model_bands)):
                 yield raster, Position(number, None, count, STACK_RATE) if count > 1 else None
+
+
+def read_image(path: Path | str, partner: Path | str | None, preprocessing: Preprocessing) -> Iterator[Frame]:
+    """Yield a labelled image as one frame. A file that holds several is an error."""
+    yield Frame(preprocessing.open(path, partner))
 
 
 def read_frames(source: Input, preprocessing: Preprocessing) -> Iterator[Frame]:

@@ -1,17 +1,45 @@
 """JPEG, PNG and the other formats that Pillow reads. Pixels are [height, width, bands], with colour as RGB."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import (
+    BmpImagePlugin,
+    ExifTags,
+    GifImagePlugin,
+    Image,
+    JpegImagePlugin,
+    PngImagePlugin,
+    PpmImagePlugin,
+    WebPImagePlugin,
+)
 
 from .rasters import MAX_PIXELS, ArrayRaster, ImageHeader, Raster, require_at_most
 
-FORMATS = "JPEG", "PNG", "BMP", "WEBP", "PPM", "GIF"
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+_READERS = (
+    JpegImagePlugin.JpegImageFile,
+    PngImagePlugin.PngImageFile,
+    BmpImagePlugin.BmpImageFile,
+    WebPImagePlugin.WebPImageFile,
+    PpmImagePlugin.PpmImageFile,
+    GifImagePlugin.GifImageFile,
+)
+
+
+def _open(path: Path) -> Any:
+    """Open a file with its format's reader. `Image.open` would refuse large scenes, by a limit that is global."""
+    with path.open("rb") as file:
+        start = file.read(16)
+    for reader in _READERS:
+        open_file, accepts = Image.OPEN[str(reader.format)]
+        if accepts and accepts(start):
+            with suppress(SyntaxError):  # Pillow's error for a damaged header
+                return open_file(path, "")  # type: ignore[arg-type]
+    raise ValueError("it is damaged, or is not JPEG, PNG, TIFF or another known format")
 
 
 class PillowFile:
@@ -19,10 +47,7 @@ class PillowFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        try:
-            self._image: Any = Image.open(path, formats=FORMATS)
-        except UnidentifiedImageError as error:
-            raise ValueError("it is damaged, or is not JPEG, PNG, TIFF or another known format") from error
+        self._image = _open(path)
         image = self._image
         # Asking a PNG for its EXIF block decodes the whole image, unless the block came before the pixels.
         self._orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1

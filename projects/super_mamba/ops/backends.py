@@ -7,7 +7,6 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from unittest.mock import patch
 
 import torch
 
@@ -25,6 +24,7 @@ _MODULES = {
 _DEVICES = {"numba": "cpu", "triton": "cuda", "mamba_ssm": "cuda"}
 _OLDEST_TRITON = (3, 6)
 _FIRST_PROCESS = os.getpid()
+_overrides: list[str] = []  # those of `use_scan_backend`, innermost last
 
 # OpenMP's threads do not survive a fork. In the child, PyTorch would wait for them, and Numba would end the process.
 if hasattr(os, "register_at_fork"):
@@ -78,8 +78,8 @@ def _resolve(name: str, device_type: str) -> str:
 
 @torch.compiler.assume_constant_result
 def scan_backend(device_type: str) -> str:
-    """The backend that scans on "cpu", "cuda", "mps"... One that is asked for and cannot run is an error."""
-    name = os.environ.get(VARIABLE, "").strip().lower() or "auto"
+    """Give the backend that scans on "cpu", "cuda", "mps"... One that is asked for and cannot run is an error."""
+    name = (_overrides[-1] if _overrides else os.environ.get(VARIABLE, "")).strip().lower() or "auto"
     backend = _resolve(name, device_type)
     if backend == "numba" and is_forked():
         if name != "auto":
@@ -97,5 +97,8 @@ def has_cpu_kernels(x: torch.Tensor) -> bool:
 @contextmanager
 def use_scan_backend(name: str) -> Iterator[None]:
     """Run a block of code as if SUPER_MAMBA_SCAN were `name`."""
-    with patch.dict(os.environ, {VARIABLE: name}):
+    _overrides.append(name)
+    try:
         yield
+    finally:
+        _overrides.pop()

@@ -4,39 +4,37 @@ Two boxes can be compared only where both tiles looked, so that is where they ar
 linked first, and an object takes at most one box from each tile: what one tile told apart stays apart.
 """
 
+from dataclasses import replace
+
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
 from ..jit import cached_njit
-from .neighbours import box_at, overlap, overlapping_pairs
+from ..structures import Instances
+from ..structures.overlap import box_at, intersection, overlap, overlapping_pairs
 
 OUTWARD = np.array([-1, -1, 1, 1])  # the direction in which each side of a box grows
 CREDIBLE = 0.25  # a box with less than this share of its object's best score does not shape the result
 UNFINISHED = 0.5  # the share of its score that is left to a piece whose continuation no tile found
 
 
-@njit(inline="always")
-def _inside(box: tuple, window: tuple) -> tuple:
-    return max(box[0], window[0]), max(box[1], window[1]), min(box[2], window[2]), min(box[3], window[3])
-
-
 @cached_njit(nogil=True)
 def _agreements(
     boxes: ndarray, tiles: ndarray, windows: ndarray, whole: ndarray, pairs: ndarray, threshold: float
 ) -> ndarray:
-    """Each pair's IoU within both of its tiles, or 0 if it cannot be one object."""
+    """Give each pair's IoU within both of its tiles, or 0 if it cannot be one object."""
     agreements = np.zeros(len(pairs))
     for index in range(len(pairs)):
-        i, j = pairs[index, 0], pairs[index, 1]
+        i, j = pairs[index]
         if tiles[i] == tiles[j]:
             continue
-        a, b = _inside(box_at(boxes, i), box_at(windows, j)), _inside(box_at(boxes, j), box_at(windows, i))
+        a = intersection(box_at(boxes, i), box_at(windows, j))
+        b = intersection(box_at(boxes, j), box_at(windows, i))
         # The box of a piece of a slanted object is smaller than that piece of its box, so pieces match loosely.
         if whole[i] and whole[j]:
             match = overlap(a, b, False)
         elif whole[i] or whole[j]:
-            match = overlap(_inside(a, b), b if whole[i] else a, False)  # the share of the piece in the whole box
+            match = overlap(intersection(a, b), b if whole[i] else a, False)  # the share of the piece in the whole box
         else:
             match = 2 * overlap(a, b, True)
         if match >= threshold:
@@ -46,16 +44,19 @@ def _agreements(
 
 @cached_njit(nogil=True)
 def _link(boxes: ndarray, tiles: ndarray, whole: ndarray, pairs: ndarray, threshold: float) -> ndarray:
-    """Each box's object, as the index of one of its boxes. `pairs` are best first."""
-    objects, sizes = np.arange(len(boxes)), np.ones(len(boxes), np.int64)
+    """Give each box's object, as the index of one of its boxes. `pairs` are best first."""
+    objects = np.arange(len(boxes))
+    sizes = np.ones(len(boxes), np.int64)
     ring = np.arange(len(boxes))  # leads round the boxes of an object
     seen_whole = np.where(whole, objects, -1)  # a whole box of each object
     held = set(enumerate(tiles))  # each object with each of its tiles
     for index in range(len(pairs)):
-        a, b = objects[pairs[index, 0]], objects[pairs[index, 1]]
+        a = objects[pairs[index, 0]]
+        b = objects[pairs[index, 1]]
         if sizes[a] < sizes[b]:  # only the smaller's boxes are visited
             a, b = b, a
-        first, second = seen_whole[a], seen_whole[b]
+        first = seen_whole[a]
+        second = seen_whole[b]
         if a == b or (
             min(first, second) >= 0 and overlap(box_at(boxes, first), box_at(boxes, second), False) < threshold
         ):
@@ -67,74 +68,82 @@ def _link(boxes: ndarray, tiles: ndarray, whole: ndarray, pairs: ndarray, thresh
             continue
         for _ in range(sizes[b]):
             held.add((a, tiles[box]))
-            objects[box], box = a, ring[box]
+            objects[box] = a
+            box = ring[box]
         ring[a], ring[b] = ring[b], ring[a]
-        sizes[a], seen_whole[a] = sizes[a] + sizes[b], first if first >= 0 else second
+        sizes[a] += sizes[b]
+        seen_whole[a] = first if first >= 0 else second
     return objects
 
 
-def _fuse(rows: ndarray, objects: ndarray, cut: ndarray, own: ndarray, coarse: ndarray, margin: float) -> ndarray:
-    """One row for each object. `rows` are grouped by object, best first, and `own` is each one's tile.
+def _fuse(
+    detections: Instances, objects: ndarray, cut: ndarray, windows: ndarray, coarse: ndarray, margin: float
+) -> Instances:
+    """Make one detection of each object's, which stand together, best first. Each argument has a row a detection.
 
-    `cut` marks the sides that touch an inner edge, and `coarse` the rows that come from the shrunk image.
+    `cut` marks the sides that touch an inner edge of the tile in `windows`, and `coarse` the shrunk image's boxes.
     """
     begins = np.diff(objects, prepend=-1) > 0
-    starts, of = np.flatnonzero(begins), begins.cumsum() - 1
-    fused, scores = rows[starts], rows[:, 4]
-    credible = scores >= CREDIBLE * fused[of, 4]
+    starts = np.flatnonzero(begins)
+    owners = begins.cumsum() - 1
+    best = detections[starts]
+    credible = detections.scores >= CREDIBLE * best.scores[owners]
     sharp = credible & ~coarse
 
     def in_any(flags: ndarray) -> ndarray:
         return np.logical_or.reduceat(flags, starts)
 
-    reach = np.maximum.reduceat(np.where(sharp[:, None], rows[:, :4] * OUTWARD, -np.inf), starts)
-    goes_on = reach[of] - own * OUTWARD > margin  # another tile saw the object beyond this side of the box's tile
-    ends_here = sharp[:, None] & ~cut & (reach[of] - rows[:, :4] * OUTWARD <= margin)
+    sides = detections.boxes * OUTWARD
+    reach = np.maximum.reduceat(np.where(sharp[:, None], sides, -np.inf), starts)
+    goes_on = reach[owners] - windows * OUTWARD > margin  # another tile saw the object beyond this side of the tile
+    ends_here = sharp[:, None] & ~cut & (reach[owners] - sides <= margin)
     unfinished = ~in_any(ends_here).all(1)
-    fused[:, :4] = reach * OUTWARD
-    fused[unfinished, 4] *= UNFINISHED
+    boxes = reach * OUTWARD
+    scores = best.scores * np.where(unfinished, UNFINISHED, 1)
 
     whole = sharp & ~(cut | goes_on).any(1)
     # The shrunk image's box is the last resort, since the tiles see more sharply.
-    whole |= credible & coarse & (unfinished & ~in_any(whole))[of]
-    weights = scores * whole
+    whole |= credible & coarse & (unfinished & ~in_any(whole))[owners]
+    weights = detections.scores * whole
     total = np.add.reduceat(weights, starts)
     seen = total > 0
-    fused[seen, :4] = np.add.reduceat(rows[:, :4] * weights[:, None], starts)[seen] / total[seen, None]
-    fused[seen, 4] = np.maximum.reduceat(weights, starts)[seen]
-    return fused
+    boxes[seen] = np.add.reduceat(detections.boxes * weights[:, None], starts)[seen] / total[seen, None]
+    scores[seen] = np.maximum.reduceat(weights, starts)[seen]
+    return replace(best, boxes=boxes, scores=scores)
 
 
-def stitch(rows: ndarray, tiles: ndarray, windows: ndarray, margin: float, threshold: float) -> ndarray:
-    """Merge rows of corners, score and label, within each label. The result is best first.
+def stitch(detections: Instances, windows: ndarray, margin: float, threshold: float) -> Instances:
+    """Merge the tiles' detections within each label. The result is best first.
 
     An object that some tiles saw whole gets the mean of their boxes, weighted by score. One that all saw in pieces
     gets the box around the pieces.
 
     Args:
-        tiles: Each row's index into `windows`.
+        detections: In the source's pixels. Their `images` are indices into `windows`.
         windows: The corners of every tile, and of the image if it was also seen whole.
         margin: A box that ends within this many pixels of its tile's inner edge is a piece.
         threshold: The least overlap of two boxes of one object.
     """
-    order = np.argsort(-rows[:, 4], kind="stable")
-    rows, tiles = rows[order], tiles[order]
-    own = windows[tiles]
-    is_inner = own != np.append(windows[:, :2].min(0), windows[:, 2:].max(0))
-    cut = is_inner & ((own - rows[:, :4]) * OUTWARD <= margin)
+    detections = detections.best_first()
+    tiles = detections.images
+    own_windows = windows[tiles]
+    is_inner = own_windows != np.append(windows[:, :2].min(0), windows[:, 2:].max(0))
+    cut = is_inner & ((own_windows - detections.boxes) * OUTWARD <= margin)
+    whole = ~cut.any(1)
     # Pieces and tiles reach a little past their edges, so that they meet even where tiles do not overlap.
-    whole, widened = ~cut.any(1), own + margin * OUTWARD
-    boxes = np.where(cut, widened, rows[:, :4])
+    widened = own_windows + margin * OUTWARD
+    boxes = np.where(cut, widened, detections.boxes)
 
-    pairs = overlapping_pairs(boxes, rows[:, 5])
+    pairs = overlapping_pairs(replace(detections, boxes=boxes))
     agreements = _agreements(boxes, tiles, widened, whole, pairs, threshold)
-    pairs, agreements = pairs[agreements > 0], agreements[agreements > 0]
+    pairs = pairs[agreements > 0]
+    agreements = agreements[agreements > 0]
     # Fit counts most, and more for each side that both tiles saw: any two pieces that fill the overlap fit perfectly.
     # The score keeps a faint near-duplicate from taking the partner of a confident box.
-    strengths = agreements**4 * 2.0 ** (~cut[pairs].any(1)).sum(1) * rows[pairs[:, 1], 4]
+    strengths = agreements**4 * 2.0 ** (~cut[pairs].any(1)).sum(1) * detections.scores[pairs[:, 1]]
     pairs = pairs[np.argsort(-strengths, kind="stable")]
     objects = _link(boxes, tiles, whole, pairs, threshold)
 
     order = np.argsort(objects, kind="stable")
-    fused = _fuse(rows[order], objects[order], cut[order], own[order], ~is_inner.any(1)[order], margin)
-    return fused[np.argsort(-fused[:, 4], kind="stable")]
+    coarse = ~is_inner.any(1)
+    return _fuse(detections[order], objects[order], cut[order], own_windows[order], coarse[order], margin).best_first()

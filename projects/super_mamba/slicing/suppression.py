@@ -4,45 +4,49 @@ import numpy as np
 from numpy import ndarray
 
 from ..jit import cached_njit
-from .neighbours import box_at, overlap, overlapping_pairs
+from ..structures import Instances
+from ..structures.overlap import box_at, overlap, overlapping_pairs
 
 
 @cached_njit(nogil=True)
-def _matches(rows: ndarray, pairs: ndarray, of_smaller: bool, threshold: float) -> ndarray:
+def _matches(boxes: ndarray, pairs: ndarray, of_smaller: bool, threshold: float) -> ndarray:
     matched = np.empty(len(pairs), np.bool_)
     for index in range(len(pairs)):
-        a, b = box_at(rows, pairs[index, 0]), box_at(rows, pairs[index, 1])
-        matched[index] = overlap(a, b, of_smaller) >= threshold
+        first = box_at(boxes, pairs[index, 0])
+        second = box_at(boxes, pairs[index, 1])
+        matched[index] = overlap(first, second, of_smaller) >= threshold
     return matched
 
 
 @cached_njit(nogil=True)
-def _claim(rows: ndarray, pairs: ndarray, grows: bool, chains: bool, of_smaller: bool, threshold: float) -> ndarray:
-    """Which rows are kept. `pairs` are in the order of their first, better box. Keepers grow in place."""
-    keepers = np.arange(len(rows))
+def _claim(boxes: ndarray, pairs: ndarray, grows: bool, chains: bool, of_smaller: bool, threshold: float) -> ndarray:
+    """Give a mask of the boxes that are kept, which grow in place. `pairs` are in the order of their better box."""
+    keepers = np.arange(len(boxes))
     for index in range(len(pairs)):
-        better, worse = pairs[index, 0], pairs[index, 1]
+        better, worse = pairs[index]
         keeper = keepers[better]
         if keepers[worse] == worse and (chains or keeper == better):
             keepers[worse] = keeper
-            a, b = box_at(rows, keeper), box_at(rows, worse)
-            if grows and overlap(a, b, of_smaller) >= threshold:
-                rows[keeper, 0], rows[keeper, 1] = min(a[0], b[0]), min(a[1], b[1])
-                rows[keeper, 2], rows[keeper, 3] = max(a[2], b[2]), max(a[3], b[3])
-    return keepers == np.arange(len(rows))
+            if grows and overlap(box_at(boxes, keeper), box_at(boxes, worse), of_smaller) >= threshold:
+                for low in range(2):
+                    boxes[keeper, low] = min(boxes[keeper, low], boxes[worse, low])
+                    boxes[keeper, low + 2] = max(boxes[keeper, low + 2], boxes[worse, low + 2])
+    return keepers == np.arange(len(boxes))
 
 
-def suppress(rows: ndarray, method: str, metric: str, threshold: float) -> ndarray:
-    """Merge rows of corners, score and label, within each label. The result is best first.
+def suppress(detections: Instances, method: str, metric: str, threshold: float) -> Instances:
+    """Merge detections within each label. The result is best first.
 
     A box claims the lower-scored boxes that match it. "nms" drops them, and "greedy_nmm" grows to enclose them. With
     "nmm" a claimed box passes its own matches on to its keeper.
     """
-    order = np.lexsort((*rows.T[3::-1], -rows[:, 4]))
-    rows, of_smaller, chains = rows[order], metric == "ios", method == "nmm"
-    pairs = overlapping_pairs(rows[:, :4], rows[:, 5])
-    pairs = pairs[_matches(rows, pairs, of_smaller, threshold)]
+    order = np.lexsort((*detections.boxes.T[::-1], -detections.scores))
+    detections = detections[order]
+    of_smaller = metric == "ios"
+    chains = method == "nmm"
+    pairs = overlapping_pairs(detections)
+    pairs = pairs[_matches(detections.boxes, pairs, of_smaller, threshold)]
     # The order of growth matters. SAHI's NMM takes a box's matches as they were given, and its greedy NMM by score.
     turns = order[pairs[:, 1]] if chains else pairs[:, 1]
-    pairs = pairs[np.argsort(pairs[:, 0].astype(np.int64) * len(rows) + turns)]
-    return rows[_claim(rows, pairs, method != "nms", chains, of_smaller, threshold)]
+    pairs = pairs[np.argsort(pairs[:, 0].astype(np.int64) * len(detections) + turns)]
+    return detections[_claim(detections.boxes, pairs, method != "nms", chains, of_smaller, threshold)]

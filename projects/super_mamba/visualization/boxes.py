@@ -11,9 +11,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..evaluation.matching import FALSE_ALARM, HIT, IGNORED, match_at_half
-from ..evaluation.tables import Detections, Truth
+from ..evaluation.truth import ground_truth
 from ..labels.scenes import Scene
 from ..media.preprocessing import View
+from ..structures import Instances
 from .fonts import default_font, font_for, legible
 
 GREY, MISSED = (170, 170, 170), (255, 220, 0)
@@ -21,7 +22,7 @@ _OUTCOMES = {HIT: ("found", (40, 230, 130)), FALSE_ALARM: ("false", (255, 70, 70
 
 
 def class_colour(label: int) -> tuple[int, ...]:
-    """Bright hues, a golden angle apart."""
+    """Give a class its colour. They are bright hues, a golden angle apart."""
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + 0.618 * label) % 1, 0.7, 1))
 
 
@@ -38,7 +39,7 @@ class Mark(NamedTuple):
 
 
 def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarray, thickness: int) -> None:
-    """The count of each kind, in the corner where it hides least."""
+    """Write the count of each kind in the corner where it hides least."""
     counts = sorted(Counter((mark.kind, mark.colour) for mark in marks).items())
     names = [legible(kind) for (kind, _), _ in counts]
     lines = [
@@ -55,22 +56,27 @@ def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarr
 
 
 def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
-    """`image` is RGB. A score, in percent, goes above its box where it would cover no box and no earlier score."""
-    picture, scale = Image.fromarray(image), max(round((image.shape[0] * image.shape[1]) ** 0.5 / 1000), 1)
+    """Draw on an RGB image. A score, in percent, goes above its box where it would cover no box or earlier score."""
+    picture = Image.fromarray(image)
+    pen = ImageDraw.Draw(picture)
+    scale = max(round((image.shape[0] * image.shape[1]) ** 0.5 / 1000), 1)
     table = np.reshape([mark.corners for mark in marks], (-1, 4)).round().clip(min=0).astype(int)
+    corners = table.tolist()
     # Frames thicken with the picture, but not so far that they would bury small neighbours.
     usual_side = np.median((table[:, 2:] - table[:, :2]).min(1)) if marks else 0
-    pen, thickness, corners = ImageDraw.Draw(picture), int(np.clip(usual_side // 12, 1, scale)), table.tolist()
+    thickness = int(np.clip(usual_side // 12, 1, scale))
     covered = np.zeros(image.shape[:2], bool)
     for (left, top, right, bottom), mark in zip(corners[::-1], marks[::-1], strict=True):
         frame = left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1
         pen.rectangle(frame, outline=mark.colour, width=thickness)
         covered[top:bottom, left:right] = True
 
-    font, height = _font(9 * thickness), 10 * thickness
+    font = _font(9 * thickness)
+    height = 10 * thickness
     for (left, top, _, _), mark in zip(corners, marks, strict=True):
         text = "" if mark.score is None else f"{mark.score * 100:.0f}"
-        right, bottom = left + round(font.getlength(text)), top - thickness
+        right = left + round(font.getlength(text))
+        bottom = top - thickness
         if text and bottom >= height and not (space := covered[bottom - height : bottom, left:right]).any():
             space[:] = True
             pen.rectangle((left - thickness, bottom - height, right, bottom - 1), fill=mark.colour)
@@ -81,7 +87,7 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
 
 
 def draw_view(view: View, marks: Sequence[Mark]) -> Image.Image:
-    """`marks` are in the source's pixels, though the picture of a very large source is smaller."""
+    """Draw marks that are in the source's pixels. The picture of a very large source is smaller than it."""
     image = view.picture()
     scales = np.tile([image.shape[1] / view.width, image.shape[0] / view.height], 2)
     return draw_marks(image, [mark._replace(corners=scales * mark.corners) for mark in marks])
@@ -91,18 +97,18 @@ def class_mark(corners: Sequence[float], label: int, classes: Sequence[str], sco
     return Mark(corners, classes[label], class_colour(label), score)
 
 
-def detection_marks(found: Detections, classes: Sequence[str]) -> list[Mark]:
-    rows = zip(found.corners, found.labels, found.scores, strict=True)
-    return [class_mark(corners, label, classes, score) for corners, label, score in rows]
+def detection_marks(detections: Instances, classes: Sequence[str]) -> list[Mark]:
+    objects = zip(detections.boxes, detections.labels, detections.scores, strict=True)
+    return [class_mark(box, label, classes, score) for box, label, score in objects]
 
 
-def mistake_marks(found: Detections, scene: Scene, classes: Sequence[str]) -> list[Mark]:
-    """One image's hits, false alarms and missed objects at an IoU of 0.5. `found` is in falling order of score."""
-    truth = Truth.of([scene], classes)
-    outcomes, partners = match_at_half(truth, found._replace(images=0 * found.images))
+def mistake_marks(detections: Instances, scene: Scene, classes: Sequence[str]) -> list[Mark]:
+    """Mark one image's hits, false alarms and missed objects at an IoU of 0.5. The detections are best first."""
+    truth = ground_truth([scene], classes)
+    outcomes, partners = match_at_half(truth, detections.in_image(0))
     missed = np.setdiff1d(np.flatnonzero(~truth.ignored), partners)
-    marks = [Mark(truth.corners[index], f"missed {classes[truth.labels[index]]}", MISSED) for index in missed]
-    for mark, outcome in zip(detection_marks(found, classes), outcomes, strict=True):
+    marks = [Mark(truth.boxes[index], f"missed {classes[truth.labels[index]]}", MISSED) for index in missed]
+    for mark, outcome in zip(detection_marks(detections, classes), outcomes, strict=True):
         word, colour = _OUTCOMES[outcome]
         marks.append(mark._replace(kind=f"{word} {mark.kind}", colour=colour))
     return marks

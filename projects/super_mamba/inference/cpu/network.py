@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy import ndarray
-from scipy.special import expit, logit, softmax
+from torch import Tensor
 
 from ...jit import cached_njit
+from ...models.heads.yolov8 import point_grid
 from ...ops.numba_launch import as_array, thread_count
-from ..boxes import Candidates, Selection
+from ...structures import Instances
+from ..selection import Candidates, Selection
 from . import kernels
 from .instructions import Buffer
 from .program import Program
@@ -23,13 +25,21 @@ SIZES_REMEMBERED = 64
 class _Level(NamedTuple):
     logits: Buffer
     sides: Buffer
-    columns: int
-    stride: int
+    first_point: int  # its place among the points of all levels
+
+
+class _Plan(NamedTuple):
+    """All that is worked out once for each size of image."""
+
+    program: Program
+    levels: list[_Level]
+    points: Tensor
+    strides: Tensor
 
 
 @cached_njit(nogil=True)
 def _feed(image: ndarray, levels: ndarray, padded: ndarray) -> None:
-    """Rows of bytes become their bfloat16 `levels` [bands or 1, 256], with zeros to the right and below."""
+    """Look up rows of bytes in the bfloat16 `levels` [bands or 1, 256], and put zeros to the right and below."""
     padded[len(image) :] = 0
     for y in range(len(image)):
         for band in range(len(levels)):
@@ -43,55 +53,63 @@ def _floats(memory: ndarray, buffer: Buffer) -> ndarray:
 
 
 class FusedNetwork:
-    """`model` is folded and has a `SmallObjectHead`. One with an operator that has no kernel raises `Unsupported`."""
+    """Runs a folded model with a `SmallObjectHead`. One with an operator that has no kernel raises `Unsupported`."""
 
     def __init__(self, model: Any, selection: Selection) -> None:
-        self._model, self._selection = model, selection
-        self._least_logit = float(logit(selection.score_thr))
+        self._model = model
+        self._selection = selection
+        self._least_logit = torch.tensor(float(selection.score_thr), dtype=torch.float64).logit().item()
         preprocessor = model.data_preprocessor
         levels = (torch.arange(256) - preprocessor.mean.view(-1, 1)) / preprocessor.std.view(-1, 1)
         self._levels = as_array(levels.bfloat16())
-        self._multiple = preprocessor.pad_size_divisor
+        self._multiple = max(preprocessor.pad_size_divisor, *model.bbox_head.featmap_strides)
         self._packed_weights: dict = {}
-        self._program = lru_cache(SIZES_REMEMBERED)(self._trace)
-        self._memory, self._scratch = np.empty((0, 0), np.uint8), np.empty((0, 0), np.uint8)
+        self._plan = lru_cache(SIZES_REMEMBERED)(self._trace)
+        self._memory = np.empty((0, 0), np.uint8)
+        self._scratch = np.empty((0, 0), np.uint8)
         self._lock = threading.Lock()  # all calls share that memory
 
-    def _trace(self, height: int, width: int, bands: int) -> tuple[Program, list[_Level]]:
-        head, tracer, levels = self._model.bbox_head.head_module, Tracer(self._packed_weights), []
+    def _trace(self, height: int, width: int, bands: int) -> _Plan:
+        head = self._model.bbox_head
+        tracer = Tracer(self._packed_weights)
         image = tracer.new_map(1, height, width, bands)
+        levels = []
+        point_count = 0
         with torch.inference_mode(), torch.autocast("cpu", enabled=False), tracer:
             maps = self._model.extract_feat(image.permute(0, 3, 1, 2))
-            for x, classes, boxes, stride in zip(
-                maps, head.cls_preds, head.reg_preds, head.featmap_strides, strict=True
-            ):
-                logits = classes(x)
+            towers = zip(maps, head.head_module.cls_preds, head.head_module.reg_preds, strict=True)
+            for x, class_tower, box_tower in towers:
+                logits = class_tower(x)
                 tracer.chosen_pixels = tracer.pixels_above(logits, self._least_logit)
-                levels.append(_Level(tracer.buffer(logits), tracer.buffer(boxes(x)), x.shape[3], stride))
+                levels.append(_Level(tracer.buffer(logits), tracer.buffer(box_tower(x)), point_count))
                 tracer.chosen_pixels = None
+                point_count += x.shape[2] * x.shape[3]
         outputs = [buffer for level in levels for buffer in (level.logits, level.sides)]
         for buffer in outputs:
             buffer.wide = True
-        return Program(tracer.instructions, tracer.buffer(image), outputs), levels
+        return _Plan(Program(tracer.instructions, tracer.buffer(image), outputs), levels, *point_grid(head, maps))
 
-    def _candidates(self, memory: ndarray, levels: list[_Level]) -> Candidates:
-        head, found = self._model.bbox_head.head_module, []
-        for level in levels:
+    def _candidates(self, memory: ndarray, plan: _Plan) -> Candidates:
+        """Have the head decode the points that the box tower ran on."""
+        head = self._model.bbox_head
+        by_level = []
+        for level in plan.levels:
             logits = _floats(memory, level.logits).reshape(-1, head.num_classes)
+            sides = _floats(memory, level.sides).reshape(len(logits), -1)
             points = np.unique(np.flatnonzero(logits > np.float32(self._least_logit)) // head.num_classes)
-            centres = np.stack([points % level.columns, points // level.columns] * 2, 1) + 0.5
-            sides = _floats(memory, level.sides).reshape(-1, 4, head.reg_max)[points]
-            found.append((centres, sides, logits[points], np.full((len(points), 1), level.stride)))
-        centres, sides, logits, strides = map(np.concatenate, zip(*found, strict=True))
-        distances = softmax(sides, 2) @ np.arange(head.reg_max, dtype=np.float32)
-        return Candidates(((centres + distances * (-1, -1, 1, 1)) * strides).astype(np.float32), expit(logits))
+            by_level.append((logits[points], sides[points], points + level.first_point))
+        all_logits, all_sides, chosen = (torch.from_numpy(np.concatenate(x)) for x in zip(*by_level, strict=True))
+        boxes = head.decode(all_sides, plan.points[chosen], plan.strides[chosen])
+        return Candidates(boxes.numpy(), all_logits.sigmoid().numpy())
 
-    def __call__(self, images: ndarray) -> list[ndarray]:
+    def __call__(self, images: ndarray) -> list[Instances]:
         count, height, width, bands = images.shape
         padded_height, padded_width = (-(-side // self._multiple) * self._multiple for side in (height, width))
-        threads, found = thread_count(), []
+        threads = thread_count()
+        detections = []
         with self._lock:
-            program, levels = self._program(padded_height, padded_width, bands)
+            plan = self._plan(padded_height, padded_width, bands)
+            program = plan.program
             shape = min(count, threads), program.memory_bytes
             if shape[0] > self._memory.shape[0] or shape[1] > self._memory.shape[1]:
                 self._memory = torch.empty(shape, dtype=torch.uint8).numpy()  # PyTorch aligns it to a cache line
@@ -108,5 +126,5 @@ class FusedNetwork:
                 kernels.run(
                     program.settings, program.operands(memories), threads // len(group), self._scratch.ctypes.data
                 )
-                found += [self._selection(self._candidates(memory, levels), height, width) for memory in memories]
-        return found
+                detections += [self._selection(self._candidates(memory, plan), height, width) for memory in memories]
+        return detections

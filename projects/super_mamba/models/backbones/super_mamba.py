@@ -14,7 +14,7 @@ from ..layers.vss import VSSBlock
 from .freezing import FreezableBackbone
 
 
-def _halving(in_channels: int, out_channels: int, rfaconv: bool = False) -> nn.Module:
+def _downsample(in_channels: int, out_channels: int, rfaconv: bool = False) -> nn.Module:
     if rfaconv:
         return RFAConv(in_channels, out_channels, 3, stride=2)
     return ConvNorm(in_channels, out_channels, 3, stride=2, activation=nn.SiLU)
@@ -36,7 +36,9 @@ class Stem(nn.Module):
 
     def __init__(self, in_channels: int, middle: int, out_channels: int, rfaconv: bool, input_gate: bool) -> None:
         super().__init__()
-        self.convs = nn.Sequential(_halving(in_channels, middle, rfaconv), _halving(middle, out_channels, rfaconv))
+        self.convs = nn.Sequential(
+            _downsample(in_channels, middle, rfaconv), _downsample(middle, out_channels, rfaconv)
+        )
         self.gate = nn.Linear(in_channels, out_channels) if input_gate else None
         if self.gate:
             nn.init.zeros_(self.gate.weight)
@@ -103,7 +105,7 @@ class SuperMamba(FreezableBackbone):
             if index == 0:
                 entry: nn.Module = Stem(in_channels, stem_width, width, rfaconv, input_gate)
             else:
-                entry = _halving(widths[index - 1], width)
+                entry = _downsample(widths[index - 1], width)
             if index in local_indices:
                 entry = nn.Sequential(entry, LocalResidual(width))
             if index < 2:

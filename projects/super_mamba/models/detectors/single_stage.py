@@ -14,8 +14,10 @@ from ..preprocessor import as_samples
 
 @MODELS.register_module()
 class SmallObjectDetector(SingleStageDetector):
-    """A shipped config names no dataset. So in MMDetection's `init_detector`, this takes its checkpoint's classes,
-    bands and preprocessing, which `engine/mmdet_loading.py` passes along with the weights.
+    """A single-stage detector that also takes the stacked batches of `stack_crops`.
+
+    A shipped config names no dataset. So in MMDetection's `init_detector`, this takes its checkpoint's layers, classes,
+    bands and preprocessing, which `checkpoints/mmdet_loading.py` passes along with the weights.
     """
 
     _preprocessing: dict | None = None
@@ -27,7 +29,8 @@ class SmallObjectDetector(SingleStageDetector):
 
     def _load_from_state_dict(self, state_dict: dict, prefix: str, metadata: dict, *args: Any) -> None:
         if "stored_model" in metadata and not self.is_init:  # a model about to be trained keeps its own layers
-            stored, self._preprocessing = metadata["stored_model"](), metadata["preprocessing"]
+            stored = metadata["stored_model"]()
+            self._preprocessing = metadata["preprocessing"]
             stored.bbox_head.test_cfg = self.test_cfg
             for name in ("backbone", "neck", "bbox_head"):
                 setattr(self, name, getattr(stored, name, None))
@@ -44,3 +47,5 @@ class SmallObjectDetector(SingleStageDetector):
         for step in self._cfg.test_dataloader.dataset.get("pipeline", []):
             if step["type"] == "LoadImage":
                 step.update(self._preprocessing or {})
+                if self._preprocessing and self.data_preprocessor._channel_conversion:  # it reverses them once more
+                    step["bgr"] = not self._preprocessing.get("bgr")

@@ -4,37 +4,43 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmcv.cnn import ConvModule
 from mmdet.registry import MODELS, TASK_UTILS
-from mmdet.structures.bbox import distance2bbox
 from mmdet.utils import reduce_mean
 from mmengine.structures import InstanceData
 from mmyolo.models.dense_heads import YOLOv8Head, YOLOv8HeadModule
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...ops.norms import norm_and_activate
+from ..layers.conv import is_plain_conv_module
 from .assigner import Boxes, points_inside
 
 
-def _by_point(maps: Sequence[Tensor]) -> Tensor:
-    """[batch, points of all levels, channels]"""
+def by_point(maps: Sequence[Tensor]) -> Tensor:
+    """Join the levels' maps into [batch, points, channels]."""
     return torch.cat([x.permute(0, 2, 3, 1).flatten(1, 2) for x in maps], 1)
+
+
+def point_grid(head: Any, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Give the pixel [points, 2], or the anchor box, that each point of the maps stands for, and its stride."""
+    grids = head.prior_generator.grid_priors([x.shape[2:] for x in maps], device=maps[0].device)
+    strides = [torch.full_like(grid[:, :1], stride) for grid, stride in zip(grids, head.featmap_strides, strict=True)]
+    return torch.cat(grids), torch.cat(strides)
 
 
 def _run_tower(tower: Any, x: Tensor) -> Tensor:
     for layer in tower:
-        fusable = isinstance(layer, ConvModule) and layer.with_activation
+        fusable = is_plain_conv_module(layer) and layer.with_activation
         x = norm_and_activate(layer.conv(x), layer.norm, layer.activate) if fusable else layer(x)
     return x
 
 
-def _boxes(rows: Tensor | Sequence[InstanceData]) -> Boxes:
-    """From rows of image, label and corners, or from each image's instances."""
-    if isinstance(rows, Tensor):
-        return Boxes(rows[:, 2:], rows[:, 1].long(), rows[:, 0].long())
-    labels = torch.cat([each.labels for each in rows])
-    images = torch.arange(len(rows)).repeat_interleave(torch.tensor([len(each) for each in rows]))
-    return Boxes(torch.cat([each.bboxes for each in rows]).float(), labels, images.to(labels.device))
+def _boxes(labelled: Tensor | Sequence[InstanceData]) -> Boxes:
+    """Gather a batch's boxes, from each image's instances or from MMYOLO's rows of image, label and corners."""
+    if isinstance(labelled, Tensor):
+        return Boxes(labelled[:, 2:], labelled[:, 1].long(), labelled[:, 0].long())
+    labels = torch.cat([image.labels for image in labelled])
+    images = torch.arange(len(labelled)).repeat_interleave(torch.tensor([len(image) for image in labelled]))
+    return Boxes(torch.cat([image.bboxes for image in labelled]).float(), labels, images.to(labels.device))
 
 
 @MODELS.register_module()
@@ -47,14 +53,20 @@ class SmallObjectHeadModule(YOLOv8HeadModule):
         for tower in self.reg_preds:
             tower[-1].bias.data.copy_(-0.5 * self.proj.repeat(4))
 
-    def forward_single(self, x: Tensor, cls_pred: nn.Module, reg_pred: nn.Module) -> tuple[Tensor, ...]:
-        logits, sides = _run_tower(cls_pred, x).float(), _run_tower(reg_pred, x)
+    def run_towers(self, maps: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        """Give each level's class logits, and its logits for the distributions of the four distances."""
+        logits = [_run_tower(tower, x).float() for tower, x in zip(self.cls_preds, maps, strict=True)]
+        sides = [_run_tower(tower, x) for tower, x in zip(self.reg_preds, maps, strict=True)]
+        return logits, sides
+
+    def forward(self, maps: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        logits, sides = self.run_towers(maps)
         if self.training:  # the loss decodes only the points inside objects
             return logits, sides
-        return logits, self.expected_distances(sides.float().permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return logits, [self.expected_distances(x.float().permute(0, 2, 3, 1)).permute(0, 3, 1, 2) for x in sides]
 
     def expected_distances(self, sides: Tensor) -> Tensor:
-        """[..., 4 * reg_max] to [..., 4], in strides. A matrix product here would be rounded by autocast."""
+        """Map [..., 4 * reg_max] to [..., 4], in strides. A matrix product here would be rounded by autocast."""
         return (sides.reshape(*sides.shape[:-1], 4, self.reg_max).softmax(-1) * self.proj).sum(-1)
 
 
@@ -70,12 +82,20 @@ class SmallObjectHead(YOLOv8Head):
         if self.train_cfg:
             self.assigner = TASK_UTILS.build(self.train_cfg["assigner"])
 
+    def decode(self, sides: Tensor, points: Tensor, strides: Tensor) -> Tensor:
+        """Turn the box tower's output [..., 4 * reg_max] at `points` [..., 2] with `strides` [..., 1] into boxes.
+
+        Training, PyTorch's inference, the fused kernels and the exported graph all decode through this.
+        """
+        distances = self.head_module.expected_distances(sides.float()) * strides
+        return torch.cat([points - distances[..., :2], points + distances[..., 2:]], -1)
+
     def loss(self, x: Sequence[Tensor], batch_data_samples: list | dict) -> dict[str, Tensor]:
         if isinstance(batch_data_samples, list):
             return super().loss(x, batch_data_samples)
-        truth, ignored = batch_data_samples["bboxes_labels"], batch_data_samples.get("ignored")
         logits, sides = self(x)
-        return self.loss_by_feat(logits, sides, truth, [], ignored)
+        truth = batch_data_samples["bboxes_labels"]
+        return self.loss_by_feat(logits, sides, truth, [], batch_data_samples.get("ignored"))
 
     def loss_by_feat(
         self,
@@ -85,12 +105,11 @@ class SmallObjectHead(YOLOv8Head):
         batch_img_metas: Sequence[dict],
         batch_gt_instances_ignore: Tensor | Sequence[InstanceData | None] | None = None,
     ) -> dict[str, Tensor]:
-        logits, sides = _by_point(cls_scores), _by_point(bbox_dist_preds)
-        grids = self.prior_generator.grid_priors(
-            [x.shape[2:] for x in cls_scores], device=logits.device, with_stride=True
-        )
-        points, strides = torch.cat(grids)[:, :3].split([2, 1], 1)
-        targets, weights = torch.zeros_like(logits), torch.ones_like(logits)
+        logits = by_point(cls_scores)
+        sides = by_point(bbox_dist_preds)
+        points, strides = point_grid(self, cls_scores)
+        targets = torch.zeros_like(logits)
+        weights = torch.ones_like(logits)
         if (
             batch_gt_instances_ignore is not None
             and len(batch_gt_instances_ignore)
@@ -101,8 +120,7 @@ class SmallObjectHead(YOLOv8Head):
                 weights[ignored.images[box], point, ignored.labels[box]] = 0
 
         def decode(image: Tensor, point: Tensor) -> Tensor:
-            distances = self.head_module.expected_distances(sides[image, point].float())
-            return distance2bbox(points[point], distances * strides[point])
+            return self.decode(sides[image, point], points[point], strides[point])
 
         truth = _boxes(batch_gt_instances)
         if len(truth.labels):
@@ -121,7 +139,8 @@ class SmallObjectHead(YOLOv8Head):
         return dict(loss_cls=loss_cls * scale, loss_bbox=loss_bbox * scale, loss_dfl=loss_dfl * scale)
 
     def _box_losses(self, sides: Tensor, corners: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-        bins, outward = self.head_module.reg_max, corners.new_tensor([-1, -1, 1, 1])
+        bins = self.head_module.reg_max
+        outward = corners.new_tensor([-1, -1, 1, 1])
         loss_bbox = self.loss_bbox(self.head_module.expected_distances(sides) * outward, corners, weight=weight)
         distances = (corners * outward).clamp(0, bins - 1.01)
         loss_dfl = self.loss_dfl(sides.view(-1, bins), distances.flatten(), weight=weight.expand(-1, 4).flatten())

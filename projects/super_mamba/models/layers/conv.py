@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 
 from ...ops.norms import norm_and_activate
@@ -9,6 +10,18 @@ from ...ops.norms import norm_and_activate
 
 def batch_norm(channels: int) -> nn.BatchNorm2d:
     return nn.BatchNorm2d(channels, eps=1e-3, momentum=0.03)
+
+
+def is_plain_conv_module(layer: Any) -> bool:
+    """Whether a layer is mmcv's `ConvModule` in its usual form: an ordinary convolution, a batch norm, an activation.
+
+    It may instead normalise first, standardise its weights or pad by itself, and then its norm cannot be merged.
+    """
+    if not isinstance(layer, ConvModule) or type(layer.conv) is not nn.Conv2d:
+        return False
+    has_batch_norm = isinstance(layer.norm, nn.BatchNorm2d | nn.SyncBatchNorm) and layer.norm.track_running_stats
+    is_reworked = layer.with_spectral_norm or layer.with_explicit_padding
+    return has_batch_norm and tuple(layer.order) == ("conv", "norm", "act") and not is_reworked
 
 
 class ConvNorm(nn.Module):

@@ -8,7 +8,7 @@ from mmdet.apis import inference_detector, init_detector
 from mmengine.runner import load_checkpoint
 
 from super_mamba import Detector
-from super_mamba.engine.config import shipped_configs
+from super_mamba.configs import shipped_configs
 
 
 def rows(sample):

@@ -17,20 +17,18 @@ from ..ops import scan_backend
 from ..ops.backends import is_forked
 from ..ops.numba_launch import targets_bfloat16
 from ..ops.precision import PRECISIONS, has_fast_bfloat16
-from .boxes import Candidates, Selection
+from ..structures import Instances
+from ..structures.mmdetection import from_instance_data
 from .cpu.instructions import Unsupported
 from .cpu.network import FusedNetwork
 from .dense import DenseDetector
 from .folding import folded
+from .selection import Candidates, Selection
 
 # The fused kernels skip most of the box tower, which they can do only for towers that they know.
 _FUSED_HEADS = SmallObjectHeadModule, YOLOv9HeadModule
 NEW_SHAPES_BETWEEN_RELEASES = 4
 COARSEST_STRIDE = 32
-
-
-def _rows(found: Any) -> np.ndarray:
-    return torch.column_stack([found.bboxes, found.scores, found.labels]).cpu().numpy()
 
 
 def selects_boxes_itself(model: Any) -> bool:
@@ -39,7 +37,7 @@ def selects_boxes_itself(model: Any) -> bool:
 
 
 class TorchNetwork:
-    """A folded snapshot of `model`. `score_thr` replaces the model's own. Boxes are decoded in float32.
+    """Runs a folded copy of `model`. `score_thr` replaces the model's own. Boxes are decoded in float32.
 
     `precision` is "fp32", "bf16", or "auto" for bf16 where the device is fast at it.
     """
@@ -47,7 +45,8 @@ class TorchNetwork:
     def __init__(self, model: Any, score_thr: float | None = None, precision: str = "auto") -> None:
         if precision not in ("auto", "fp32", "bf16"):
             raise InputError(f"The precision is {precision!r}. Choose from auto, fp32, bf16.")
-        self.model, self.device = folded(model), next(model.parameters()).device
+        self.model = folded(model)
+        self.device = next(model.parameters()).device
         fast = has_fast_bfloat16(self.device.type)
         self.precision = ("bf16" if fast else "fp32") if precision == "auto" else precision
         head = self.model.bbox_head
@@ -67,8 +66,8 @@ class TorchNetwork:
     def is_fused(self) -> bool:
         return self._fused is not None
 
-    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
-        """uint8 [batch, height, width, bands] to each image's float32 rows of corners, score and label, best first."""
+    def __call__(self, images: np.ndarray) -> list[Instances]:
+        """Map uint8 [batch, height, width, bands] to each image's detections, best first."""
         if self._fused and not is_forked():
             with suppress(Unsupported):
                 return self._fused(images)
@@ -83,14 +82,16 @@ class TorchNetwork:
         with torch.no_grad(), autocast:
             return self._run(pixels)
 
-    def _run_dense(self, pixels: torch.Tensor) -> list[np.ndarray]:
-        select, found = Selection.of(self.model.bbox_head.test_cfg), []
-        for corners, scores in zip(*DenseDetector(self.model)(pixels), strict=True):
-            passing = scores.amax(1) > select.score_thr
-            found.append(select(Candidates(*(x[passing].cpu().numpy() for x in (corners, scores))), *pixels.shape[1:3]))
-        return found
+    def _run_dense(self, pixels: torch.Tensor) -> list[Instances]:
+        select = Selection.of(self.model.bbox_head.test_cfg)
+        detections = []
+        for boxes, scores in zip(*DenseDetector(self.model)(pixels), strict=True):
+            passing = scores.amax(1) > select.score_thr  # so that little leaves a GPU
+            candidates = Candidates(boxes[passing].cpu().numpy(), scores[passing].cpu().numpy())
+            detections.append(select(candidates, *pixels.shape[1:3]))
+        return detections
 
-    def _run_any_head(self, pixels: torch.Tensor) -> list[np.ndarray]:
+    def _run_any_head(self, pixels: torch.Tensor) -> list[Instances]:
         shape = dict(img_shape=pixels.shape[1:3], ori_shape=pixels.shape[1:3], scale_factor=(1.0, 1.0))
         samples = [DetDataSample(metainfo=shape) for _ in pixels]
         if getattr(self.model.data_preprocessor, "_channel_conversion", False):  # the bands are in the network's order
@@ -99,10 +100,10 @@ class TorchNetwork:
         if not isinstance(self.model, SingleStageDetector):  # such as DETR
             with torch.autocast(self.device.type, enabled=False):
                 predicted = self.model.predict(batch["inputs"], batch["data_samples"])
-            return [_rows(sample.pred_instances) for sample in predicted]
+            return [from_instance_data(sample.pred_instances) for sample in predicted]
         below, right = (-side % COARSEST_STRIDE for side in batch["inputs"].shape[2:])  # some pipelines do the padding
         outputs = self.model(F.pad(batch["inputs"], (0, right, 0, below)))
         with torch.autocast(self.device.type, enabled=False):
             outputs = ([level.float() for level in maps] for maps in outputs)
-            found = self.model.bbox_head.predict_by_feat(*outputs, batch_img_metas=[x.metainfo for x in samples])
-        return list(map(_rows, found))
+            predicted = self.model.bbox_head.predict_by_feat(*outputs, batch_img_metas=[x.metainfo for x in samples])
+        return list(map(from_instance_data, predicted))

@@ -10,14 +10,17 @@ import torch
 from mmengine import Config
 from torch import nn
 
+from ..configs import is_classifier
+from ..datasets.pipeline_reading import described_profile
 from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..files import replacing
 from ..models.detectors.pgi import without_training_parts
-from .fitting import described_profile
+from .migration import migrated
 from .safe_loading import load_safely, parse_config
 
-FORMAT, FORMAT_VERSION = "super-mamba", 1
+FORMAT = "super-mamba"
+FORMAT_VERSION = 1
 _DESCRIPTION = "config", "classes", "category_ids", "preprocessing", "training_images"
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
 
@@ -33,10 +36,6 @@ def new_checkpoint(model: nn.Module, config: Config, profile: DataProfile, **met
     )
 
 
-def stored_profile(checkpoint: dict) -> DataProfile:
-    return DataProfile.of(checkpoint)
-
-
 def _plain(content: Any) -> Any:
     if isinstance(content, dict):
         return {key: _plain(value) for key, value in content.items()}
@@ -48,7 +47,7 @@ def _plain(content: Any) -> Any:
 
 
 def write_checkpoint(checkpoint: dict, path: Path) -> None:
-    """Tensors are stored as the CPU's, so that a plain `torch.load` opens the file on any machine."""
+    """Write a checkpoint, with its tensors as the CPU's, so that a plain `torch.load` opens it on any machine."""
     content = io.BytesIO()  # writing to a full disk, PyTorch would hide the cause behind an error of its own
     torch.save(_plain(checkpoint), content)
     with replacing(path) as file:
@@ -61,7 +60,7 @@ def shipped_weights() -> dict[str, Path]:
 
 def _is_well_formed(checkpoint: dict) -> bool:
     try:
-        profile = stored_profile(checkpoint)
+        profile = DataProfile.of(checkpoint)
         return (
             isinstance(checkpoint["config"]["model"], dict)
             and all(isinstance(x, torch.Tensor) for x in checkpoint["state_dict"].values())
@@ -89,7 +88,7 @@ def _described(checkpoint: dict) -> dict:
 
 
 def for_mmengine(checkpoint: dict) -> dict:
-    """Give a checkpoint as MMEngine's runner expects it, and without the old key whose text that would run."""
+    """Give a checkpoint as MMEngine's runner expects it, less the key `config` in `meta`, whose text that would run."""
     meta = {key: value for key, value in checkpoint.get("meta", {}).items() if key != "config"}
     empty_hub: dict = dict(log_scalars={}, runtime_info={}, resumed_keys={})
     plain = checkpoint if "state_dict" in checkpoint else dict(state_dict=checkpoint)
@@ -122,7 +121,7 @@ def read_any_checkpoint(source: str | Path) -> dict:
         raise InputError(f"{source} is incomplete: it lacks {', '.join(sorted(missing))}.")
     if not _is_well_formed(checkpoint):
         raise InputError(f"{source} is damaged: its config, classes, preprocessing or weights have the wrong form.")
-    return checkpoint
+    return migrated(checkpoint)
 
 
 def read_checkpoint(source: str | Path) -> dict:
@@ -130,6 +129,13 @@ def read_checkpoint(source: str | Path) -> dict:
     checkpoint = read_any_checkpoint(source)
     if not _is_well_formed(checkpoint):
         raise InputError(f"{source} is a PyTorch file, but not a super-mamba checkpoint, nor MMEngine's with a config.")
+    return checkpoint
+
+
+def read_detector(source: str | Path) -> dict:
+    checkpoint = read_checkpoint(source)
+    if is_classifier(checkpoint["config"]):
+        raise InputError(f"{source} holds a classifier, which finds no boxes.")
     return checkpoint
 
 

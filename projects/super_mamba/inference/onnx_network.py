@@ -1,46 +1,60 @@
-"""Running an exported detector on ONNX Runtime. docs/export.md describes its inputs and metadata."""
+"""Running an exported detector on ONNX Runtime, without PyTorch. docs/export.md describes its inputs and metadata."""
 
 import json
+import os
+import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+import cv2
 import numpy as np
-import torch
 
-from ..devices import choose_device
 from ..errors import InputError
-from .boxes import Candidates, Selection
+from ..structures import Instances
+from .selection import Candidates, Selection
 
-FORMAT, FORMAT_VERSION = "super-mamba", 1
+FORMAT = "super-mamba"
+FORMAT_VERSION = 1
 
 
 def extra(name: str) -> ModuleType:
+    """Import a package of the extra `[onnx]`."""
     try:
         return import_module(name)
     except ImportError as error:
         raise InputError(f"ONNX files need {name}: pip install 'super-mamba[onnx]'.") from error
 
 
+def _chosen_gpu(device: str | None, runtime: ModuleType, source: str | Path) -> int | None:
+    """Give the number of the CUDA device to run on, or None for the CPU."""
+    has_gpu = "CUDAExecutionProvider" in runtime.get_available_providers()
+    name = ("cuda" if has_gpu else "cpu") if device is None else str(device).strip().lower()
+    if name == "cpu":
+        return None
+    if not has_gpu or not re.fullmatch(r"cuda|(cuda:)?\d+", name):
+        raise InputError(f"{source} cannot run on the device {device}: this ONNX Runtime has no provider for it.")
+    return int(name.removeprefix("cuda").removeprefix(":") or 0)
+
+
 class OnnxNetwork:
-    """An exported file's `content` on ONNX Runtime, called as a `TorchNetwork` is. `score_thr` replaces its own."""
+    """Runs an exported file's `content`, and is called as a `TorchNetwork` is. `score_thr` replaces its own."""
 
     def __init__(
         self, content: bytes, source: str | Path, score_thr: float | None = None, device: str | None = None
     ) -> None:
         runtime = extra("onnxruntime")
         options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-        device = None if device is None else str(choose_device(device))
-        on_gpu = "CUDAExecutionProvider" in runtime.get_available_providers() and device != "cpu"
-        if device not in (None, "cpu") and not (on_gpu and str(device).startswith("cuda")):
-            raise InputError(f"{source} cannot run on {device}: this ONNX Runtime has no provider for it.")
-        gpu = [("CUDAExecutionProvider", dict(device_id=torch.device(device or "cuda").index or 0))] * on_gpu
+        # ONNX Runtime's own choice ignores this variable, and a container's limit.
+        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or cv2.getNumberOfCPUs())
+        options.log_severity_level = 4
+        number = _chosen_gpu(device, runtime, source)
+        gpu = [] if number is None else [("CUDAExecutionProvider", dict(device_id=number))]
         try:
             self._session = runtime.InferenceSession(content, options, [*gpu, "CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{source} is not an ONNX model, or is damaged or cut off.") from error
-        self.device = torch.device("cuda" if on_gpu else "cpu")
+        self.device = "cpu" if number is None else f"cuda:{number}"
         stored = self._session.get_modelmeta().custom_metadata_map
         if stored.get("format") != json.dumps(FORMAT):
             raise InputError(f"{source} is an ONNX model, but not one from `super-mamba export`.")
@@ -64,5 +78,5 @@ class OnnxNetwork:
     def candidates(self, images: np.ndarray) -> list[Candidates]:
         return list(map(Candidates, *self._session.run(None, dict(images=images))))
 
-    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
-        return [self._selection(each, *images.shape[1:3]) for each in self.candidates(images)]
+    def __call__(self, images: np.ndarray) -> list[Instances]:
+        return [self._selection(candidates, *images.shape[1:3]) for candidates in self.candidates(images)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from mmengine.runner.checkpoint import CheckpointLoader
 
-from .checkpoint import FORMAT, for_mmengine, read_any_checkpoint
+from .format import FORMAT, for_mmengine, read_any_checkpoint
 from .stored_model import build_stored_model
 
 _NOT_A_URL = r"(?!.*://)"

@@ -9,18 +9,21 @@ from heapq import merge
 from io import FileIO
 from pathlib import Path
 
-from ..files import naming_when_full
-from ..outputs import OutputFolder, first_unused, numbered
+from ...files import naming_when_full
+from ...inference.predictor import Result
+from ...outputs import OutputFolder, first_unused, numbered
+from .base import Job, Sink
 
 NAME = "predictions.json"
 
 
-class PartialPredictions:
-    """One process's entries so far, in predictions.partial.json. It is valid JSON throughout, with a line a frame."""
+class PredictionsSink(Sink):
+    """Keeps one process's entries in predictions.partial.json, which is always valid JSON, with a line a frame."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
         self.path: Path | None = None  # until there is something to keep
-        self._folder = folder
+        self._folder = job.out.path
         self._file: FileIO | None = None
         self._end = 0  # where the closing bracket stands
 
@@ -33,7 +36,8 @@ class PartialPredictions:
                 self.path = path
                 return file
 
-    def add(self, records: list[dict]) -> None:
+    def add(self, result: Result) -> None:
+        records = self.job.records(result)
         if not records:
             return
         self._file = self._file or self._create()
@@ -45,7 +49,7 @@ class PartialPredictions:
                 written += self._file.write(text[written:])
         self._end += len(text) - 1
 
-    def close(self) -> None:
+    def __exit__(self, *error: object) -> None:
         """End the list after the last whole frame."""
         if self._file and self.path:
             with self._file:

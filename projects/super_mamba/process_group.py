@@ -12,9 +12,9 @@ import torch
 from mmengine.dist import is_distributed
 from torch import distributed
 
-from ..console import console
-from ..devices import choose_device
-from ..errors import InputError
+from .console import console
+from .devices import choose_device
+from .errors import InputError
 
 _FROM_SLURM = dict(RANK="SLURM_PROCID", WORLD_SIZE="SLURM_NTASKS", LOCAL_RANK="SLURM_LOCALID")
 
@@ -61,24 +61,15 @@ def _leave() -> None:
 
 
 @contextmanager
-def processes(launcher: str, device_name: str | None = None, patience_hours: float = 0.5) -> Iterator[str]:
-    """Gives the launcher in force: under torchrun it is "pytorch" unasked. Only the first process prints.
-
-    A process waits `patience_hours` for one that is late or busy. One that dies is noticed at once.
-    """
+def joined(launcher: str, device_name: str | None, patience_hours: float) -> Iterator[None]:
+    """Be in the process group for the length of the block."""
     device = choose_device(device_name)
-    if device.type == "cuda" and device.index is not None:
-        torch.cuda.set_device(device)  # kernels are launched on the current one
-    if launcher == "none" and not distributed.is_torchelastic_launched():
-        yield launcher
-        return
-    launcher = "slurm" if launcher == "slurm" else "pytorch"
     joined_before = is_distributed()  # by a program that calls the commands
     if not joined_before:
         _join(launcher, timedelta(hours=patience_hours), device)
     console.quiet = distributed.get_rank() > 0
     try:
-        yield launcher
+        yield
     except BaseException as error:
         traceback.clear_frames(error.__traceback__)  # they hold the model
         if not isinstance(error, RuntimeError) or "by peer" not in str(error):  # gloo has no class for this
@@ -90,7 +81,7 @@ def processes(launcher: str, device_name: str | None = None, patience_hours: flo
 
 
 def highest(*values: float) -> list[float]:
-    """Each value's maximum over all processes."""
+    """Give each value's maximum over all processes."""
     if not is_distributed():
         return list(values)
     shared = torch.tensor(values, dtype=torch.float64)

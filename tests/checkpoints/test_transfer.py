@@ -5,8 +5,8 @@ import torch
 
 from commands import error_of, quick_train
 from detectors import as_if_trained, detector
-from super_mamba.engine.stored_model import load_weights
-from super_mamba.engine.transfer import transferred
+from super_mamba.checkpoints.stored_model import load_weights
+from super_mamba.checkpoints.transfer import transferred
 
 
 @pytest.mark.parametrize(

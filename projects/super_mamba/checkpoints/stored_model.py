@@ -1,5 +1,6 @@
 """Building a model and filling it with weights, without running anything that a checkpoint names."""
 
+import copy
 import re
 from itertools import chain
 from pathlib import Path
@@ -8,12 +9,12 @@ from typing import Any
 import torch
 from mmdet.models import BaseDetector
 from mmdet.registry import MODELS, TASK_UTILS
-from mmengine import Config, ConfigDict, DefaultScope
+from mmengine import ConfigDict, DefaultScope
 from torch import nn
 
+from ..configs import building, nested_dicts
 from ..errors import InputError
 from ..models import VimEncoder
-from .config import building, nested_dicts
 
 # MMDetection registers parts that evaluate an argument, run a config file or download a model when they are built.
 # These are the modules of the pinned release whose parts do none of that.
@@ -25,8 +26,9 @@ _HARMLESS_IN_MMDET = re.compile(
 
 
 def _storable_types() -> set[str]:
-    """Looking a name up in a registry would import it if it were a dotted path, so stored names are checked here."""
-    harmless, refused = {"nms"}, set[str]()
+    """Give the names that a checkpoint may use. A registry would import any name that is a dotted path."""
+    harmless = {"nms"}
+    refused: set[str] = set()
     for root in (MODELS.root, TASK_UTILS.root):
         for registry in (root, *root.children.values()):
             for name, part in registry.module_dict.items():
@@ -41,10 +43,10 @@ def build_model(model_config: dict, source: str | Path, scope: str = "mmdet") ->
         return MODELS.root.build(ConfigDict(model_config)).to(memory_format=torch.channels_last)
 
 
-def build_stored_model(checkpoint: dict, source: str | Path) -> BaseDetector:
-    """The checkpoint's model, with its weights, on the CPU."""
-    model_config, allowed = checkpoint["config"]["model"], _storable_types()
-    scope = "mmyolo" if checkpoint["config"].get("default_scope") == "mmyolo" else "mmdet"
+def stored_model_config(checkpoint: dict, source: str | Path) -> dict:
+    """Give a copy of a checkpoint's `model` that is safe to build."""
+    model_config = copy.deepcopy(checkpoint["config"]["model"])
+    allowed = _storable_types()
     for part in nested_dicts(model_config):
         name = part.get("type", "nms")
         if str(name) not in allowed or part.get("_scope_", "mmdet") not in MODELS.root.children:
@@ -53,14 +55,21 @@ def build_stored_model(checkpoint: dict, source: str | Path) -> BaseDetector:
                 "If it is your own, import its module first."
             )
         part.pop("init_cfg", None)  # it could name other weights to fetch
-    model = build_model(model_config, source, scope)
+    return model_config
+
+
+def build_stored_model(checkpoint: dict, source: str | Path) -> BaseDetector:
+    """Build a checkpoint's model, with its weights, on the CPU."""
+    scope = "mmyolo" if checkpoint["config"].get("default_scope") == "mmyolo" else "mmdet"
+    model = build_model(stored_model_config(checkpoint, source), source, scope)
     load_weights(model, checkpoint["state_dict"], source)
     return model.eval()
 
 
 def load_weights(model: nn.Module, weights: dict, source: str | Path) -> None:
-    """Every tensor must fit, apart from the training-only ones that layers do without."""
-    expected, found = ({name: tuple(x.shape) for name, x in each.items()} for each in (model.state_dict(), weights))
+    """Load weights, all of which must fit, apart from the training-only ones that layers do without."""
+    expected = {name: tuple(x.shape) for name, x in model.state_dict().items()}
+    found = {name: tuple(x.shape) for name, x in weights.items()}
     misfits = [name for name in found if expected.get(name, found[name]) != found[name]]
     if misfits := sorted(misfits or chain(*model.load_state_dict(weights, strict=False))):
         name = misfits[0]
@@ -75,12 +84,3 @@ def load_encoder(detector: Any, classifier_weights: dict, source: str | Path) ->
         raise InputError(f"{source} holds a classifier, whose encoder can start only a backbone like vim_t's.")
     weights = {k.removeprefix("backbone."): x for k, x in classifier_weights.items() if k.startswith("backbone.")}
     load_weights(detector.backbone.encoder, weights, source)
-
-
-def adopt_stored_sizes(config: Config, checkpoint: dict) -> None:
-    """`super-mamba_n` once had no local convolutions. A checkpoint of those layers brings them to today's config."""
-    backbone, neck = (checkpoint.get("config", {}).get("model", {}).get(part) or {} for part in ("backbone", "neck"))
-    today = config.model.get("backbone", {})
-    if today.get("local_indices") and not backbone.get("local_indices") and backbone.get("depths") == today["depths"]:
-        today.update(widths=backbone["widths"], block=backbone["block"], local_indices=[])
-        config.model.neck.update(in_channels=neck["in_channels"], dense=neck.get("dense", False))

@@ -8,8 +8,8 @@ from torchvision.ops import box_iou
 
 from commands import command, quick_train
 from super_mamba import Detector
-from super_mamba.engine.checkpoint import read_checkpoint
-from super_mamba.engine.stored_model import build_stored_model
+from super_mamba.checkpoints.format import read_checkpoint
+from super_mamba.checkpoints.stored_model import build_stored_model
 from super_mamba.errors import InputError
 from super_mamba.files import replacing
 
@@ -112,12 +112,10 @@ def test_a_file_of_format_1_finds_what_it_found_when_it_was_written():
 
 
 def test_a_file_of_format_1_is_tested_and_trained_on_under_its_configs_name(scenes, tmp_path):
-    head = [f"model.bbox_head.head_module.{each}" for each in ("in_channels=[8,8,8]", "reg_max=4")]
-    as_trained = ["model.backbone.stem_width=2", "model.neck.out_channels=8", *head]
     places = ["--data", scenes, "--work-dir", tmp_path]
-    assert command("test", "super-mamba_n", FORMAT_1, *places, "--cfg-options", *as_trained) == 0
-    assert quick_train(scenes, tmp_path, *as_trained, f"load_from={FORMAT_1}", "--epochs", 1) == 0
-    assert quick_train(scenes, tmp_path, *as_trained, "--resume", "--epochs", 2) == 0
+    assert command("test", "super-mamba_n", FORMAT_1, *places) == 0
+    assert quick_train(scenes, tmp_path, f"load_from={FORMAT_1}", "--epochs", 1) == 0
+    assert quick_train(scenes, tmp_path, "--resume", "--epochs", 2) == 0
     assert torch.load(tmp_path / "best.pth")["state_dict"].keys() == torch.load(FORMAT_1)["state_dict"].keys()
 
 

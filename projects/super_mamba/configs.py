@@ -1,4 +1,4 @@
-"""Finding a config, and changing it by a command's options."""
+"""Finding a config, reading its parts, and changing it by a command's options."""
 
 import argparse
 import copy
@@ -9,12 +9,14 @@ from typing import Any
 
 from mmengine import Config, DictAction
 
-from ..errors import InputError
+from .errors import InputError
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parent
 # A wheel has a copy of the configs. In a clone they lie at the top, and on Windows the link to them may be no link.
 SHIPPED_CONFIGS = _PACKAGE / ".mim/configs" if (_PACKAGE / ".mim/configs").is_dir() else _PACKAGE.parents[1] / "configs"
 _NOT_RESTORED = "resume", "work_dir", "data_root", "load_from", "fine_tune", "device"
+
+Options = dict[str, Any] | list[str]  # dotted keys with their values, or the words of `--cfg-options`
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -51,7 +53,7 @@ def restore_options(config: Config, resumed: dict) -> None:
 
 
 def load_config(source: str | Path | Config, overrides: dict[str, Any] | None = None) -> Config:
-    """`source` is a path, a shipped config's name, or a config to copy. The keys of `overrides` are dotted."""
+    """Load a config by its path or its shipped name, or copy one. The keys of `overrides` are dotted."""
     path = source if isinstance(source, Config) or Path(source).is_file() else shipped_configs().get(str(source))
     if path is None:
         raise InputError(f"{source} is neither a config file nor one of {', '.join(shipped_configs())}.")
@@ -63,6 +65,19 @@ def load_config(source: str | Path | Config, overrides: dict[str, Any] | None = 
         raise InputError(f"{name} cannot be loaded as a config: {error}") from error
     if "model" not in config:
         raise InputError(f"{name} is not a whole config: it has no `model`.")
+    return config
+
+
+def run_config(
+    source: str | Path | Config, options: Options | None, data: str | Path | None = None, **flags: Any
+) -> Config:
+    """Load a config, and change it by the `options` and then by the flags that were given."""
+    changes = parse_options(options) if isinstance(options, list) else dict(options or {})
+    given = list(changes.items())
+    flags |= dict(data_root=data, data_given=bool(data))
+    changes |= {key: str(value) if isinstance(value, Path) else value for key, value in flags.items() if value}
+    config = load_config(source, changes)
+    config.cfg_options = given  # for a later --resume
     return config
 
 
@@ -87,13 +102,23 @@ def nested_dicts(node: Any) -> Iterator[dict]:
 
 
 def differences(first: Any, second: Any, name: str) -> Iterator[str]:
-    """The dotted names, as in `--cfg-options`, of the values that two parts of a config set differently."""
+    """Yield the dotted names, as in `--cfg-options`, of the values that two parts of a config set differently."""
     first, second = (dict(enumerate(x)) if isinstance(x, list | tuple) else x for x in (first, second))
     if isinstance(first, dict) and isinstance(second, dict):
         for key in {**first, **second}:
             yield from differences(first.get(key), second.get(key), f"{name}.{key}")
     elif first != second:
         yield name
+
+
+def kind(part: dict) -> str:
+    """Give a part's type without its scope."""
+    name = part.get("type", "")
+    return getattr(name, "__name__", str(name)).rpartition(".")[2]
+
+
+def parts_of_kind(node: Any, *kinds: str) -> list[dict]:
+    return [part for part in nested_dicts(node) if kind(part) in kinds]
 
 
 def bands_key(backbone: dict) -> str:

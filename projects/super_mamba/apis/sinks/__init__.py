@@ -1,0 +1,1 @@
+"""Where `predict` puts its results. Each kind of output is a sink in a file of its own."""

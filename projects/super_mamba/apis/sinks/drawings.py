@@ -1,0 +1,73 @@
+"""Each image and video with its boxes drawn."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...files import scratch_beside
+from ...inference.predictor import Result
+from ...media.frames import Position
+from ...media.video_writer import VideoWriter
+from ...outputs import OutputFolder, first_unused, numbered
+from ...threads import background_jobs
+from ...visualization.boxes import detection_marks, draw_view
+from ...visualization.saving import DrawingPaths, save_picture
+from .base import Job, Sink
+
+
+@contextmanager
+def _writing_video(out: OutputFolder, path: Path, position: Position) -> Iterator[VideoWriter]:
+    """Give a writer for `path`. If the run is stopped, what has been drawn is kept under a name of its own."""
+    with scratch_beside(path) as scratch:
+        try:
+            with closing(VideoWriter(scratch, position.rate, position.pixel_aspect)) as writer:
+                yield writer
+        except KeyboardInterrupt:
+            if scratch.exists():
+                out.publish(scratch, first_unused(numbered(path, "partial")))
+            raise
+        out.publish(scratch, path)
+
+
+class DrawingSink(Sink):
+    """Draws in another thread, while the network takes the next frame. `partners` are files not to overwrite."""
+
+    def __init__(self, job: Job, partners: Sequence[Path]) -> None:
+        super().__init__(job)
+        self._paths = DrawingPaths(job.files, job.out, partners)
+        self._video: VideoWriter | None = None
+        self._stack = ExitStack()
+        self._open_video = self._stack.enter_context(ExitStack())
+        self._start_job = self._stack.enter_context(background_jobs())
+
+    def _draw(self, result: Result) -> None:
+        view, position = result.frame
+        picture = draw_view(view, detection_marks(result.detections, self.job.profile.classes))
+        if position is None or position.number == 0:
+            self._open_video.close()
+        if position is None:
+            save_picture(picture, self._paths.claim(result.source), self.job.out)
+            return
+        try:
+            if position.number == 0:
+                path = self._paths.claim(result.source, is_video=True)
+                self._video = self._open_video.enter_context(_writing_video(self.job.out, path, position))
+            if self._video:
+                time = position.number / position.rate if position.time is None else position.time
+                self._video.add(np.asarray(picture), time)
+        except InputError as error:  # its boxes are still worth having
+            self.job.failures.append(f"{view.raster.name} cannot be drawn: {error}")
+            self._open_video.__exit__(type(error), error, None)
+            self._video = None
+
+    def add(self, result: Result) -> None:
+        self._start_job(partial(self._draw, result))
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.__exit__(*error)
+        self.job.notes += self._paths.notes()

@@ -1,0 +1,74 @@
+"""Checking a dataset before training, and fitting the config to it."""
+
+from dataclasses import replace
+
+from mmengine import Config
+
+from ..checkpoints.format import FORMAT
+from ..configs import is_classifier
+from ..console import console
+from ..datasets.leaks import leak_warnings, split_fingerprints
+from ..datasets.profile import DataProfile, check_images, object_sides, require_bands, require_known_classes
+from ..engine.fitting import config_profile, fit_loader, fit_model, fit_pipelines, needs_data
+from ..errors import InputError
+from ..labels.coco_file import read_split
+from ..labels.scenes import Split
+from .runs import config_split, fit_scoring
+from .starting_point import Start
+
+
+def _name_leaks(train: Split, val: Split | None, start: Start | None) -> None:
+    """Name the held-out images that the model learns from, or has learned from."""
+    in_train = set(split_fingerprints(train).values())
+    learned_before = set(start[1].get("training_images", [])) - in_train if start else set()
+    test_file = train.path.with_name("test.json")
+    for split in filter(None, [val, read_split(test_file) if test_file.is_file() else None]):
+        images = split_fingerprints(split)
+        warnings = leak_warnings(images, in_train, f"of {split.path} are also in train")
+        if start:
+            warnings += leak_warnings(images, learned_before, f"of {split.path} are among {start[0]}'s training images")
+        for warning in warnings:
+            console.print(warning)
+
+
+def _name_empty_boxes(split: Split) -> None:
+    names = [scene.path.name for scene in split.scenes for box in scene.boxes if not scene.inside(box)]
+    if names:
+        console.print(
+            f"Warning: {len(names)} boxes of {split.path} have no area to train on. The first is in {names[0]}."
+        )
+
+
+def _starting_profile(config: Config, train: Split, start: Start | None) -> DataProfile:
+    """Give the data's own profile, or that of weights that the run must keep the classes and bands of."""
+    profile = config_profile(config, train)
+    if not start or "classes" not in start[1] or (config.get("fine_tune") and not config.get("resume")):
+        return profile
+    if start[1].get("format") != FORMAT and not config.get("resume"):
+        return profile
+    stored = DataProfile.of(start[1])
+    if is_classifier(start[1]["config"]) and not is_classifier(config):  # its encoder knows no classes
+        stored = replace(profile, preprocessing=stored.preprocessing)
+    bands = stored.preprocessing.bands
+    require_known_classes(train, stored.classes, start[0])
+    require_bands(train, check_images(train, bands), stored.preprocessing)
+    if config.get("greyscale") and bands != 1:
+        raise InputError(f"greyscale=True makes one band, and {start[0]} takes {bands}.")
+    return (
+        stored if config.get("resume") else replace(stored, preprocessing=replace(profile.preprocessing, bands=bands))
+    )
+
+
+def fit_to_data(config: Config, start: Start | None) -> None:
+    train = config_split(config, "train")
+    profile = _starting_profile(config, train, start)
+    val = config_split(config, "val") if needs_data(config, "val") else None
+    if val:
+        object_sides(val)
+        fit_scoring(config, "val", val, profile, train.path)
+    elif config.get("val_dataloader"):
+        fit_pipelines(config, "val", profile.preprocessing)
+    _name_empty_boxes(train)
+    _name_leaks(train, val, start)
+    fit_loader(config, "train", profile, train)
+    fit_model(config, profile)

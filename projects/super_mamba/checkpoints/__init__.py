@@ -1,0 +1,1 @@
+"""The stored format, safe loading, and moving weights to other classes and bands."""

@@ -28,15 +28,18 @@ from super_mamba.media.preprocessing import Preprocessing
 from super_mamba.memory import keep_freed_memory
 from workloads import median_times, print_header, print_row
 
-SHIPPED, CLASSES = "super-mamba_n_hit-uav", 4
+SHIPPED = "super-mamba_n_hit-uav"
+CLASSES = 4
 PAIRS = {"super-mamba_n": "yolov8n", "super-mamba_s": "yolov8s", "yolov9_t": "yolov9t", "yolov9_s": "yolov9s"}
-ROUNDS, SECONDS_A_TURN = 5, 0.2
+ROUNDS = 5
+SECONDS_A_TURN = 0.2
 
 
 def checkpoint_of(name, folder):
     if name == "super-mamba_n":
         return SHIPPED
-    config, profile = load_config(name), DataProfile(list("abcd"), [1, 2, 3, 4], Preprocessing(bands=1))
+    config = load_config(name)
+    profile = DataProfile(list("abcd"), [1, 2, 3, 4], Preprocessing(bands=1))
     fit_model(config, profile)
     model = build_model(config.model, name)
     model.init_weights()
@@ -79,7 +82,8 @@ def beside_ultralytics(checkpoints, files, _):
         prepare()
         print_header(f"File to boxes {title}, ms an image", "Models", "Ours", "Ultralytics", "Ratio")
         for ours, theirs in PAIRS.items():
-            detector, predict = Detector(checkpoints[ours]), their_predict(theirs)
+            detector = Detector(checkpoints[ours])
+            predict = their_predict(theirs)
             ratio_row(f"{ours}, {theirs}", in_turn(detector, files), in_turn(predict, files))
         lists = (in_turn(detect, [files[:16]]) for detect in (Detector(SHIPPED), their_predict("yolov8n")))
         ratio_row("super-mamba_n, yolov8n, 16 files a call", *lists, per=16)
@@ -94,7 +98,8 @@ def beside_ultralytics(checkpoints, files, _):
 
 def our_models(checkpoints, files, folder):
     keep_freed_memory()
-    jobs, ways = {}, ("bf16", "fp32", "ONNX Runtime")
+    jobs = {}
+    ways = ("bf16", "fp32", "ONNX Runtime")
     for name, checkpoint in checkpoints.items():
         export(checkpoint, folder / "model.onnx")
         detectors = Detector(checkpoint), Detector(checkpoint, precision="fp32"), Detector(folder / "model.onnx")

@@ -35,7 +35,8 @@ def command_time(*words):
 
 
 def write_scoring_case(folder, images, boxes, classes):
-    annotations, results = [], []
+    annotations = []
+    results = []
     for image in range(images):
         bboxes = random.uniform([0, 0, 4, 4], [2000, 2000, 60, 60], (boxes, 4)).round(1)
         found = abs(bboxes + random.normal(0, 1.5, bboxes.shape)).round(1)
@@ -88,10 +89,8 @@ def main(folder):
     )
     for case in [(500, 1000, 15), (5000, 7, 80), (100, 30, 3)]:
         files = write_scoring_case(folder, *case)
-        (ours, metrics), (theirs, expected) = (
-            timed(evaluate, *files, max_detections=100),
-            timed(pycocotools_map, *files),
-        )
+        ours, metrics = timed(evaluate, *files, max_detections=100)
+        theirs, expected = timed(pycocotools_map, *files)
         assert abs(metrics["mAP"] - expected) < 1e-5
         print_row(
             ", ".join(map(str, case)),

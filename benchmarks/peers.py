@@ -18,6 +18,8 @@ data_utils.check_font = lambda *_: None
 def ultralytics_model(name, classes):
     """Untrained, from its description alone."""
     model = YOLO(f"{name}.yaml")
-    settings, model.model = model.model.args, DetectionModel(f"{name}.yaml", nc=classes, verbose=False)
-    model.model.args, model.model.task = settings, "detect"
+    settings = model.model.args
+    model.model = DetectionModel(f"{name}.yaml", nc=classes, verbose=False)
+    model.model.args = settings
+    model.model.task = "detect"
     return model

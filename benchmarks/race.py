@@ -38,7 +38,8 @@ ABLATION = {
 
 def run_ours(model, data, minutes, folder):
     config, *settings = model.split()
-    program, places = Path(sys.executable).with_name("super-mamba"), ["--data", data, "--work-dir", folder]
+    program = Path(sys.executable).with_name("super-mamba")
+    places = ["--data", data, "--work-dir", folder]
     options = ["--cfg-options", "train_cfg.val_interval=1000000", *settings]  # val must not choose the weights
     with (folder / "console.txt").open("w") as console:
         for words in (["train", config, "--max-time", str(minutes)], ["test", config, folder / "best.pth"]):
@@ -71,7 +72,8 @@ def run_ultralytics(model, data, minutes, folder):
     trainer = YOLO(f"{model.removeprefix('ultralytics/')}.yaml")
     settings = dict(time=minutes / 60, pretrained=False, val=False, plots=False, project=folder.resolve(), name="run")
     trainer.train(data=in_yolo_form(data, folder / "data"), **settings)
-    trained, records = YOLO(folder / "run/weights/last.pt"), []
+    trained = YOLO(folder / "run/weights/last.pt")
+    records = []
     for scene in read_split(data / "val.json").scenes:
         (result,) = trained.predict(scene.path, conf=0.001, verbose=False)
         for left, top, right, bottom, score, label in result.boxes.data.tolist():
@@ -111,11 +113,14 @@ def main():
     parser.add_argument("--lanes", type=int, default=1, help="runs at once, each on its share of the cores")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/race"))
     args = parser.parse_args()
-    models, times = ABLATION if args.ablation else {model: model for model in args.models}, sorted(args.minutes)
-    context, cores = multiprocessing.get_context("spawn"), sorted(os.sched_getaffinity(0))
+    models = ABLATION if args.ablation else {model: model for model in args.models}
+    times = sorted(args.minutes)
+    context = multiprocessing.get_context("spawn")
+    cores = sorted(os.sched_getaffinity(0))
     if not 1 <= args.lanes <= len(cores):
         parser.error(f"--lanes should be from 1 to the {len(cores)} cores")
-    lanes, width = context.Queue(), len(cores) // args.lanes
+    lanes = context.Queue()
+    width = len(cores) // args.lanes
     for lane in range(args.lanes):
         lanes.put(cores[lane * width : (lane + 1) * width])
     with ProcessPoolExecutor(args.lanes, context, enter_lane, (lanes,)) as pool:

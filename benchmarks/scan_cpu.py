@@ -16,7 +16,8 @@ from torch.nn import functional as F
 from super_mamba.ops import cross_scan, selective_scan
 from workloads import STAGES, cross_inputs, job, median_times, plain_call, plain_inputs, print_header, print_row
 
-MALLOC_TRIM_THRESHOLD, MALLOC_MMAP_MAX = -1, -4
+MALLOC_TRIM_THRESHOLD = -1
+MALLOC_MMAP_MAX = -4
 libc = ctypes.CDLL("libc.so.6")
 
 

@@ -43,7 +43,8 @@ from super_mamba.structures import Instances
 from workloads import median_times, print_header, print_row
 
 WEIGHTS = "super-mamba_n_hit-uav"
-SIDE, TILE = 5120, 640
+SIDE = 5120
+TILE = 640
 MERGES = {
     "Ours (stitch)": {},
     "Greedy NMM, IoS": dict(merge="greedy_nmm"),
@@ -55,7 +56,8 @@ MERGES = {
 
 def mosaic(frames, path, columns=SIDE // 640, rows=SIDE // 512):
     """Frames of 640x512 as one scene, with their labels."""
-    picture, boxes = Image.new("L", (640 * columns, 512 * rows)), []
+    picture = Image.new("L", (640 * columns, 512 * rows))
+    boxes = []
     for index, frame in enumerate(frames[: columns * rows]):
         corner = index % columns * 640, index // columns * 512
         picture.paste(Image.open(frame.path), corner)
@@ -101,7 +103,8 @@ def run_sahi(model, path):
 
 class Timed:
     def __init__(self, network):
-        self.network, self.seconds = network, 0
+        self.network = network
+        self.seconds = 0
 
     def __call__(self, images):
         start = time.perf_counter()
@@ -128,7 +131,8 @@ def scene(data, folder, rounds):
             Detector(WEIGHTS, score_thr=threshold, precision=precision, slicing=dict(size=TILE))
             for precision in ("auto", "auto", "fp32")
         )
-        jobs, timers = {"Ours": partial(run_ours, ours)}, {"Ours": ours}
+        jobs = {"Ours": partial(run_ours, ours)}
+        timers = {"Ours": ours}
         for name, detector in {"SAHI, our network": theirs, "SAHI, our network in fp32": plain}.items():
             jobs[name] = partial(run_sahi, OurNetworkInSahi(model=detector, confidence_threshold=threshold))
             timers[name] = detector
@@ -153,7 +157,9 @@ class Remembering:
     """A network that sees each batch once, for trying several merges."""
 
     def __init__(self, network):
-        self.network, self.found, self.score_thr = network, {}, 0
+        self.network = network
+        self.found = {}
+        self.score_thr = 0
 
     def __call__(self, images):
         if (key := hash(images.tobytes())) not in self.found:
@@ -165,7 +171,8 @@ def merges(data, folder, _):
     frames = read_split(data / "val.json").scenes
     scenes = [mosaic(frames[n::3], folder / f"{n}.png") for n in range(2)]
     detector = Detector(WEIGHTS, score_thr=0.001, precision="fp32")
-    network, views = Remembering(detector.predictor.network), [detector.preprocessing.open(x.path) for x in scenes]
+    network = Remembering(detector.predictor.network)
+    views = [detector.preprocessing.open(x.path) for x in scenes]
 
     def quality(threshold, **settings):
         network.score_thr = threshold
@@ -202,7 +209,8 @@ def perfect_boxes(outlines, labels, windows, random):
 
 def perfect(data, *_):
     splits = [read_split(data / f"{name}.json") for name in ("train", "val")]
-    scenes, classes = splits[0].scenes + splits[1].scenes, list(splits[0].category_ids)
+    scenes = splits[0].scenes + splits[1].scenes
+    classes = list(splits[0].category_ids)
     print_header(
         f"A perfect detector on {sum(len(x.boxes) for x in scenes)} objects: boxes returned, mAP50 / mAP50-95",
         *("A tile sees part of the", "Tile", *MERGES),
@@ -213,12 +221,11 @@ def perfect(data, *_):
     }
     for kind, shape in shapes.items():
         for size in (256, 512, 1024):
-            random, cases = np.random.default_rng(0), []
+            random = np.random.default_rng(0)
+            cases = []
             for each in scenes:
-                windows, labels = (
-                    tile_grid(each.width, each.height, size, 0.2),
-                    [classes.index(x.name) for x in each.boxes],
-                )
+                windows = tile_grid(each.width, each.height, size, 0.2)
+                labels = [classes.index(x.name) for x in each.boxes]
                 cases.append((perfect_boxes(list(map(shape, each.boxes)), labels, windows, random), windows))
             results = ([merge(*case, Slicing(**settings)) for case in cases] for settings in MERGES.values())
             print_row(kind, size, *(f"{sum(map(len, x))}, {scores(scenes, classes, x)}" for x in results))
@@ -241,7 +248,8 @@ def cost_of_predicting(path, frame):
     process = psutil.Process()
     done = threading.Event()
     next(predictor.run([read_image(frame, None, model.profile.preprocessing)]))
-    sizes, start = [process.memory_info().rss], time.perf_counter()
+    sizes = [process.memory_info().rss]
+    start = time.perf_counter()
 
     def watch():
         while not done.wait(0.01):
@@ -254,10 +262,14 @@ def cost_of_predicting(path, frame):
 
 
 def huge(data, folder, rounds):
-    random, windows = np.random.default_rng(0), tile_grid(20_000, 20_000, TILE, 0.2)
-    low, sides = random.uniform(0, 19_940, (122_000, 2)), random.uniform(8, 60, (122_000, 2))
-    low[:50], sides[:50] = random.uniform(0, 15_000, (50, 2)), 5000
-    objects, found = np.column_stack([low, low + sides]), {}
+    random = np.random.default_rng(0)
+    windows = tile_grid(20_000, 20_000, TILE, 0.2)
+    low = random.uniform(0, 19_940, (122_000, 2))
+    sides = random.uniform(8, 60, (122_000, 2))
+    low[:50] = random.uniform(0, 15_000, (50, 2))
+    sides[:50] = 5000
+    objects = np.column_stack([low, low + sides])
+    found = {}
     for index, window in enumerate(windows):
         inside = objects[((objects[:, :2] < window[2:]) & (objects[:, 2:] > window[:2])).all(1)]
         parts = (inside + random.normal(0, 0.5, inside.shape)).clip(np.tile(window[:2], 2), np.tile(window[2:], 2))

@@ -47,7 +47,8 @@ def main():
     MMLogger.get_instance("benchmark", log_level="ERROR")
     keep_freed_memory()
     split = load_split(Path(sys.argv[1]), "train")
-    ours, baseline = fitted("super-mamba_n", split), fitted("yolov8_n", split)
+    ours = fitted("super-mamba_n", split)
+    baseline = fitted("yolov8_n", split)
     batches = iter(Runner.build_dataloader(ours.train_dataloader, seed=0))
     batch = next(batches)
     jobs = {

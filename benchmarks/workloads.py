@@ -61,7 +61,8 @@ def median_times(jobs, rounds, seconds_a_turn=0.05, wait=lambda: None):
     for _ in range(rounds):
         for name, run in jobs.items():
             wait()
-            start, calls = time.perf_counter(), 0
+            start = time.perf_counter()
+            calls = 0
             while not calls or time.perf_counter() - start < seconds_a_turn:
                 run()
                 calls += 1

@@ -5,7 +5,7 @@ from typing import Any
 
 from . import compat
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 _MODULES = dict(Detector=".apis.detector", train=".apis.training", test=".apis.testing")
 
 compat.install()

@@ -14,7 +14,8 @@ class Stopped(KeyboardInterrupt):
 
     def __init__(self, number: int, advice: str = "") -> None:
         super().__init__(number, advice)
-        self.number, self.advice = number, advice
+        self.number = number
+        self.advice = advice
 
 
 def stop_now(number: int) -> None:

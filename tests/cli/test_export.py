@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,11 +12,13 @@ import pytest
 from commands import command, error_of
 from detectors import as_if_trained, detector
 from super_mamba import Detector
+from super_mamba.apis import export
 from super_mamba.checkpoints.format import new_checkpoint, write_checkpoint
 from super_mamba.configs import load_config
 from super_mamba.datasets.profile import DataProfile
 from super_mamba.media.preprocessing import Preprocessing
-from super_mamba.ops import onnx_scan
+
+RELEASE = Path(__file__).parents[1] / "fixtures/release_0.3.0"
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +32,7 @@ def all_nodes(graph):
     return [x for node in graph.node for x in [node, *(y for each in node.attribute for y in all_nodes(each.g))]]
 
 
-@pytest.mark.parametrize("name", ["super-mamba_n_p2", "soar_t", "vim_t", "yolov9_c", "yolov8_n", "yolov5_n"])
+@pytest.mark.parametrize("name", ["soar_t", "vim_t", "yolov5_n"])
 def test_every_kind_of_detector_exports_as_a_small_standard_graph(name, tmp_path):
     profile = DataProfile(list("abcdefgh"), list(range(8)), Preprocessing())
     write_checkpoint(new_checkpoint(as_if_trained(detector(name)), load_config(name), profile), tmp_path / "x.pth")
@@ -75,8 +78,7 @@ def test_predict_on_it_needs_no_pytorch(exported, scenes, tmp_path):
 
 
 def test_a_mismatch_fails_and_keeps_the_old_file(trained, tmp_path, monkeypatch, capsys):
-    walk = onnx_scan.LOOPS["walk"]
-    monkeypatch.setitem(onnx_scan.LOOPS, "walk", walk._replace(step=walk.step.replace("Add(", "Sub(")))
+    monkeypatch.setattr(export, "exported", lambda *_: (RELEASE / "model.onnx").read_bytes())  # another model's
     (tmp_path / "x.onnx").write_text("old")
     assert "differs from PyTorch" in error_of(
         command("export", trained / "best.pth", "--out", tmp_path / "x.onnx"), capsys

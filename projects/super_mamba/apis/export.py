@@ -30,7 +30,7 @@ LARGEST_ALLOWED = Difference(0.1, 1e-3)
 
 
 def _blotches(batch: int, height: int, width: int, bands: int) -> torch.Tensor:
-    """Images with structure at the size of small objects. Plain noise would drive a network out of its range."""
+    """Make images with structure at the size of small objects. Plain noise would drive a network out of its range."""
     coarse = torch.randn(batch, bands, height // 12, width // 12, generator=torch.Generator().manual_seed(batch))
     return (114 + 40 * F.interpolate(coarse, (height, width), mode="bicubic")).clamp(0, 255).byte().permute(0, 2, 3, 1)
 
@@ -45,12 +45,15 @@ def _difference(reference: DenseDetector, network: OnnxNetwork, images: torch.Te
 def export(source: str | Path, path: Path) -> Difference:
     """Write the checkpoint `source` to `path`, and give the largest difference of ONNX Runtime from PyTorch."""
     checkpoint = read_detector(source)
-    profile, model = DataProfile.of(checkpoint), build_stored_model(checkpoint, source)
+    profile = DataProfile.of(checkpoint)
+    model = build_stored_model(checkpoint, source)
     if not isinstance(model.bbox_head, YOLOv5Head):
         raise InputError(f"{source} has a {type(model.bbox_head).__name__}, and only YOLO heads can be exported.")
-    bands, slicing = profile.preprocessing.bands, checkpoint["config"].get("slicing") or {}
+    bands = profile.preprocessing.bands
+    slicing = checkpoint["config"].get("slicing") or {}
     content = exported(folded(model), bands, dict(profile.to_dict(), slicing=slicing))
-    reference, network = DenseDetector(model), OnnxNetwork(content, path, device="cpu")
+    reference = DenseDetector(model)
+    network = OnnxNetwork(content, path, device="cpu")
     differences = [_difference(reference, network, _blotches(*shape, bands)) for shape in CHECKED_SHAPES]
     worst = Difference(*np.max(differences, 0).tolist())
     if not np.less_equal(worst, LARGEST_ALLOWED).all():

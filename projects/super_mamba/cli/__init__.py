@@ -53,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     notices = logging.getLogger("super_mamba")
-    notices.handlers, notices.propagate = [_Notices()], False
+    notices.handlers = [_Notices()]
+    notices.propagate = False
     notices.setLevel(logging.INFO)
     logging.raiseExceptions = False  # on a full disk, each lost line of the log would print a traceback
     try:

@@ -38,7 +38,10 @@ class CropObject(BaseTransform):
     def __init__(
         self, size: int = 224, context: tuple[float, float] = (1.5, 1.5), shift: float = 0, flip: float = 0
     ) -> None:
-        self.size, self.context, self.shift, self.flip = size, context, shift, flip
+        self.size = size
+        self.context = context
+        self.shift = shift
+        self.flip = flip
 
     def transform(self, results: dict) -> dict:
         (instance,) = results["instances"]
@@ -48,7 +51,8 @@ class CropObject(BaseTransform):
         steps = side / self.size * np.array([-1 if np.random.random() < self.flip else 1, 1])
         # From the crop's pixels to the image's. Boxes count from pixel edges, and OpenCV from pixel centres.
         matrix = np.column_stack([np.diag(steps), centre - 0.5 - steps * (self.size - 1) / 2])
-        flags, grey = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (MID_GREY,) * 4
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        grey = (MID_GREY,) * 4
         parts = [
             cv2.warpAffine(x, matrix, (self.size,) * 2, flags=flags, borderValue=grey) for x in in_fours(results["img"])
         ]
@@ -59,7 +63,8 @@ class CropObject(BaseTransform):
 def stack_objects(crops: Sequence[dict], mixup: float = 0, cutmix: float = 0) -> dict:
     """A batch goes through mixup or CutMix, by even chance. Each setting is a beta distribution's alpha, or 0."""
     images = torch.from_numpy(np.stack([crop["img"] for crop in crops])).permute(0, 3, 1, 2)
-    labels, classes = torch.tensor([crop["label"] for crop in crops]), len(crops[0]["class_weights"])
+    labels = torch.tensor([crop["label"] for crop in crops])
+    classes = len(crops[0]["class_weights"])
     mixers = [kind(alpha=x, num_classes=classes) for kind, x in ((v2.MixUp, mixup), (v2.CutMix, cutmix)) if x]
     if mixers:
         with torch.random.fork_rng([]):  # the samples' own seeds decide, so a resumed run mixes alike

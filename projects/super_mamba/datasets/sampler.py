@@ -12,7 +12,8 @@ from torch.utils.data import Sampler
 from .dataset import MIXED_DRAWS, Draw, LabelledImages, contents_of
 
 # A large scene is decoded for as many patches as it has frames, within these bounds.
-FEWEST_PATCHES, MOST_PATCHES = 8, MIXED_DRAWS // 4
+FEWEST_PATCHES = 8
+MOST_PATCHES = MIXED_DRAWS // 4
 
 
 @DATA_SAMPLERS.register_module()

@@ -9,7 +9,8 @@ from ..labels.coco_file import write_split
 from ..labels.scenes import Box, Scene
 
 CLASSES = ["person", "car"]
-WIDTH, HEIGHT = 384, 320
+WIDTH = 384
+HEIGHT = 320
 CELL = 64  # each object has a cell of its own, so none hides another
 
 
@@ -32,11 +33,14 @@ def _terrain(random: np.random.Generator) -> np.ndarray:
 def _heat(name: str, random: np.random.Generator) -> np.ndarray:
     """An object that touches all four sides of its array."""
     if name == "person":
-        width, height = int(random.integers(7, 11)), int(random.integers(14, 22))
+        width = int(random.integers(7, 11))
+        height = int(random.integers(14, 22))
         y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
-        body, head = x**2 + ((y - 0.25) / 0.75) ** 2 <= 1.1, (x / 0.55) ** 2 + ((y + 0.72) / 0.28) ** 2 <= 1.3
+        body = x**2 + ((y - 0.25) / 0.75) ** 2 <= 1.1
+        head = (x / 0.55) ** 2 + ((y + 0.72) / 0.28) ** 2 <= 1.3
         return np.maximum(0.85 * body, head) * random.uniform(60, 110)
-    width, length = int(random.integers(12, 18)), int(random.integers(24, 38))
+    width = int(random.integers(12, 18))
+    length = int(random.integers(24, 38))
     car = np.full((width, length), 0.7)
     car[2:-2, length // 3 : 2 * length // 3] = 0.3  # cool glass
     car[:, : length // 4] = 1  # the engine
@@ -44,7 +48,8 @@ def _heat(name: str, random: np.random.Generator) -> np.ndarray:
 
 
 def draw_scene(random: np.random.Generator) -> tuple[np.ndarray, list[Box]]:
-    image, boxes = _terrain(random), []
+    image = _terrain(random)
+    boxes = []
     columns = WIDTH // CELL
     for cell in random.choice(columns * (HEIGHT // CELL), random.integers(4, 13), replace=False).tolist():
         name = CLASSES[random.integers(len(CLASSES))]

@@ -35,7 +35,8 @@ class MuonAdamW(torch.optim.AdamW):
 
     def __init__(self, params: Any, momentum: float = 0.9, step_size: float = 0.2, **settings: Any) -> None:
         super().__init__(params, **settings)
-        self.momentum, self.step_size = momentum, step_size
+        self.momentum = momentum
+        self.step_size = step_size
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

@@ -12,14 +12,18 @@ from .scoring import Report
 
 def score_classes(confusion: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
     """From counts [true, predicted]. Means are over classes with objects. One never predicted has precision 0."""
-    hits, true, predicted, total = confusion.diagonal(), confusion.sum(1), confusion.sum(0), confusion.sum()
+    hits = confusion.diagonal()
+    true = confusion.sum(1)
+    predicted = confusion.sum(0)
+    total = confusion.sum()
     by_class = dict(
         precision=hits / predicted.clip(min=1),
         recall=hits / true.clip(min=1),
         f1=2 * hits / (true + predicted).clip(min=1),
         iou=hits / (true + predicted - hits).clip(min=1),
     )
-    accuracy, by_chance = hits.sum() / total, (true / total) @ (predicted / total)
+    accuracy = hits.sum() / total
+    by_chance = (true / total) @ (predicted / total)
     kappa = float((accuracy - by_chance) / (1 - by_chance)) if by_chance < 1 else None
     metrics: dict[str, Any] = dict(accuracy=float(accuracy), kappa=kappa, notes=[])
     for kind, values in by_class.items():

@@ -11,7 +11,9 @@ from ..jit import cached_njit
 from ..structures import Instances
 from ..structures.overlap import area, box_at, intersection
 
-HIT, FALSE_ALARM, IGNORED = 1, 0, -1
+HIT = 1
+FALSE_ALARM = 0
+IGNORED = -1
 EVERY_SIZE = np.array([[0, np.inf]])
 
 

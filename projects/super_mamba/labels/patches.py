@@ -36,14 +36,17 @@ def windows(width: int, height: int, size: int, gap: int, scales: Sequence[float
 
 def _patch_boxes(scene: Scene, outlines: np.ndarray, window: tuple[int, int, int], least_area: float) -> list[Box]:
     left, top, side = window
-    frame, boxes = shapely.box(left, top, left + side, top + side), []
+    frame = shapely.box(left, top, left + side, top + side)
+    boxes = []
     for index in np.flatnonzero(shapely.intersects(outlines, frame)):
-        box, outline = scene.boxes[index], outlines[index]
+        box = scene.boxes[index]
+        outline = outlines[index]
         x1, y1, x2, y2 = box.corners
         if corners := clipped((x1 - left, y1 - top, x2 - left, y2 - top), side, side):
             inside = 1 if frame.covers(outline) else outline.intersection(frame).area / max(outline.area, 1e-6)
             polygons = [(np.reshape(each, (-1, 2)) - (left, top)).ravel().tolist() for each in box.polygons or []]
-            ignored, difficult = box.ignored or inside < least_area, CUT if inside < 1 else box.difficult
+            ignored = box.ignored or inside < least_area
+            difficult = CUT if inside < 1 else box.difficult
             boxes.append(Box(corners, box.name, ignored, difficult, polygons))
     return boxes
 
@@ -53,7 +56,8 @@ def _cut_scene(
 ) -> list[Scene]:
     image = Image.fromarray(Preprocessing(bands=3).read(scene.path))
     points = [shapely.MultiPoint(np.reshape(box.polygons or box.corners, (-1, 2))) for box in scene.boxes]
-    outlines, patches = shapely.convex_hull(np.array(points, dtype=object)), []
+    outlines = shapely.convex_hull(np.array(points, dtype=object))
+    patches = []
     for left, top, side in windows(scene.width, scene.height, size, gap, scales):
         patch = Image.new("RGB", (side, side), PADDING)
         patch.paste(image, (-left, -top))

@@ -53,7 +53,10 @@ class Split:
 
 def clipped(corners: Corners, width: float, height: float) -> Corners | None:
     """Give the part of a box inside the image, or None if that has no area."""
-    left, top, right, bottom = max(corners[0], 0), max(corners[1], 0), min(corners[2], width), min(corners[3], height)
+    left = max(corners[0], 0)
+    top = max(corners[1], 0)
+    right = min(corners[2], width)
+    bottom = min(corners[3], height)
     return (left, top, right, bottom) if left < right and top < bottom else None
 
 

@@ -114,7 +114,8 @@ class ImageSearch:
     def _index(self, folder: Path | None, split: str | None) -> ImageIndex:
         """Index the images under `folder`, without those in the folder of another split."""
         if (folder, split) not in self._indexes:
-            images, names = [], []
+            images = []
+            names = []
             for image in self._under[folder]:
                 parts = image.parts[len(folder.parts) :] if folder else self._source.own_parts(image)
                 own_split = split_of_folders(parts[:-1])

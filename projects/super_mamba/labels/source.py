@@ -44,7 +44,8 @@ class SourceFolder:
 
     def own_parts(self, path: Path) -> tuple[str, ...]:
         """Give the way to a file from the dataset's folder, or from the nearest folder that holds both."""
-        parts, root = path.parts, self.root.parts
+        parts = path.parts
+        root = self.root.parts
         if parts[: len(root)] == root:
             return parts[len(root) :]
         shared = next((index for index, pair in enumerate(zip(parts, root, strict=False)) if len(set(pair)) > 1), 0)

@@ -14,7 +14,8 @@ from .rasters import MAX_PIXELS, ArrayRaster, Raster, Window, require_at_most
 from .stretch import MID_GREY, Stretch
 
 # A drawn picture shrinks to these, for memory and because JPEG has a longest side.
-MAX_PICTURE_PIXELS, MAX_PICTURE_SIDE = 32_000_000, 65_000
+MAX_PICTURE_PIXELS = 32_000_000
+MAX_PICTURE_SIDE = 65_000
 _SQUARE = 1024
 
 
@@ -117,7 +118,10 @@ class View:
     """An image, or a colour image and its infrared partner, as a model takes it. Windows are in the source's pixels."""
 
     def __init__(self, preprocessing: Preprocessing, raster: Raster, infrared: Raster | None = None) -> None:
-        self.preprocessing, self.raster, self.width, self.height = preprocessing, raster, raster.width, raster.height
+        self.preprocessing = preprocessing
+        self.raster = raster
+        self.width = raster.width
+        self.height = raster.height
         if infrared is None:
             self._parts = [_EightBit(raster, preprocessing.bands, preprocessing)]
             return
@@ -138,7 +142,8 @@ class View:
     def _assembled(self, read: Callable[[Window], np.ndarray], bands: int, scale: float) -> np.ndarray:
         """The image at `scale`, made a square at a time, so that all of a large one is never in memory at full size."""
         width, height = scaled_size(self.width, self.height, scale)
-        image, across = np.empty((height, width, bands), np.uint8), max(int(_SQUARE * scale), 1)
+        image = np.empty((height, width, bands), np.uint8)
+        across = max(int(_SQUARE * scale), 1)
         for top in range(0, height, across):
             for left in range(0, width, across):
                 square = image[top : top + across, left : left + across]

@@ -132,7 +132,8 @@ class TiffFile:
         if len(indices) == 1 or self._page_bands > 1:
             return indices[:, None]
         series = self._file.series[0]
-        axes, shape = series.axes[:-2], series.shape[:-2]
+        axes = series.axes[:-2]
+        shape = series.shape[:-2]
         if "C" in axes and np.prod(shape) == len(indices):
             by_channel = np.moveaxis(indices.reshape(shape), axes.index("C"), -1)
             return by_channel.reshape(-1, by_channel.shape[-1])

@@ -14,7 +14,8 @@ class CropClassifier(BaseModel):
 
     def __init__(self, backbone: dict, num_classes: int, data_preprocessor: dict | None = None) -> None:
         super().__init__(data_preprocessor)
-        self.backbone, self.num_classes = MODELS.build(backbone), num_classes
+        self.backbone = MODELS.build(backbone)
+        self.num_classes = num_classes
         width = self.backbone.width
         self.head = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, num_classes))
 

@@ -26,7 +26,8 @@ def bidirectional_conv(u: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor,
     """
     if scan_backend(u.device.type) == "mamba_ssm":
         return _with_causal_conv1d(u, weight, bias)
-    channels, reach = weight.shape[1], weight.shape[2] - 1
+    channels = weight.shape[1]
+    reach = weight.shape[2] - 1
     row = u.contiguous()[:, None].permute(0, 3, 1, 2)  # as a channels-last map, which has the fastest kernels
     forward, backward = (
         F.conv2d(row, taps[:, None, None], bias[way], padding=(0, reach), groups=channels).permute(0, 2, 3, 1)[:, 0]

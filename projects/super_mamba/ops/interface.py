@@ -16,7 +16,8 @@ def _check_shapes(scan: Scan) -> None:
     """The kernels index memory unchecked, so nothing of a wrong shape may reach them."""
     if scan.A.ndim != 3 or scan.u.ndim != 4 or scan.delta.ndim != 4 or 0 in (*scan.A.shape, scan.u.shape[1]):
         raise ValueError("A scan needs inputs with the documented axes, and at least one step, channel and state")
-    (batch, length), (directions, width, size) = scan.u.shape[:2], scan.A.shape
+    batch, length = scan.u.shape[:2]
+    directions, width, size = scan.A.shape
     if scan.ways != FORWARD:
         directions = scan.ways
     expected = (
@@ -72,7 +73,9 @@ def cross_scan(
     """
     batch, height, width, channels = u.shape
     A, D, delta_bias, delta_weight = map(_widened, (A, D, delta_bias, delta_weight))
-    delta, B, C = delta.flatten(1, 2), B.flatten(1, 2), C.flatten(1, 2)
+    delta = delta.flatten(1, 2)
+    B = B.flatten(1, 2)
+    C = C.flatten(1, 2)
     pixels = u.reshape(batch, height * width, 1, channels)
     return _run(Scan(pixels, delta, A, B, C, D, delta_bias, delta_weight, True, CROSS, height))[0].reshape(u.shape)
 
@@ -133,7 +136,8 @@ def selective_scan(
     if u.ndim != 3 or delta.shape != u.shape or A.ndim != 2:
         shapes = ", ".join(str(tuple(x.shape)) for x in (u, delta, A))
         raise ValueError(f"u and delta should both be [batch, dim, L], and A [dim, N]; they are {shapes}")
-    B, C = _by_group("B", B, u), _by_group("C", C, u)
+    B = _by_group("B", B, u)
+    C = _by_group("C", C, u)
     groups = lcm(B.shape[2], C.shape[2])
     if B.shape[2] != C.shape[2]:
         B, C = (x.repeat_interleave(groups // x.shape[2], 2) for x in (B, C))

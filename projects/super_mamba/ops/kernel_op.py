@@ -64,7 +64,8 @@ class KernelScan(torch.autograd.Function):
         d_u, d_delta, per_pixel, per_channel = torch.ops.super_mamba.scan_backward.default(
             *tensors, *ctx.settings, states, grad
         )
-        rank, size = scan.rank, scan.A.shape[2]
+        rank = scan.rank
+        size = scan.A.shape[2]
         d_low_rank, d_B, d_C = per_pixel.split_with_sizes([rank, size, size], 3)
         return (
             d_u,

@@ -1,95 +1,93 @@
-"""The scan as three of ONNX's `Scan` loops, so that an exported graph is small and takes any length.
+"""The scan as ONNX's `Scan` loops, so that an exported graph is small and takes any length.
 
 Time is cut into chunks that all advance together. The first loop finds what each chunk adds to the state, the second
 hands states from chunk to chunk, and the third runs the chunks again from their true starts.
+
+PyTorch sees the loops as one operator. Outside an export, that runs this same graph on ONNX Runtime.
 """
+# mypy: ignore-errors
+# ONNX Script reads these functions' source, and gives their annotations and operators meanings of its own.
 
-from typing import NamedTuple
+from functools import cache
 
+import onnxruntime
 import torch
+from onnxscript import FLOAT, graph, script
+from onnxscript import opset18 as op
 from torch import Tensor
-from torch.nn import functional as F
 
 from .problem import Scan
 from .sequences import step_sizes, to_output, to_sequences
 
-CHUNK = 64
+ThreeAxes = FLOAT[None, None, None]
+FourAxes = FLOAT[None, None, None, None]
 
 
-@torch.library.custom_op("super_mamba::advance", mutates_args=())
-def _advance(state: Tensor, A: Tensor, steps: Tensor, drives: Tensor, B: Tensor) -> Tensor:
-    """The state [..., N, E] after all steps. Time is the first axis of `steps`, `drives` and `B`."""
-    for step, drive, b in zip(steps, drives, B, strict=True):
-        state = (step * A).exp() * state + drive * b
-    return state
+@script(default_opset=op)
+def scan_graph(step: FourAxes, u: FourAxes, A: ThreeAxes, B: FourAxes, C: FourAxes) -> tuple[FourAxes, FourAxes]:
+    """Give the output [batch, L, K, E] and the last state [batch, K, N, E]. `A` is [K, N, E]."""
+    length = op.Shape(u, start=1, end=2)
+    # This length makes the three loops' turns fewest.
+    chunk_length = op.Cast(op.Ceil(op.Sqrt(op.Cast(length, to=1) / 2.0)), to=7)
+    chunks = (length + chunk_length - 1) / chunk_length
+    # The inputs become [step in the chunk, chunk, batch, K, *]. Steps past the end are 0, and change nothing.
+    joined = op.Concat(step, step * u, B, C, axis=3)
+    padded = op.Pad(joined, op.Concat([0, 0, 0, 0, 0], chunks * chunk_length - length, [0, 0], axis=0))
+    chunked_shape = op.Concat(op.Shape(u, end=1), chunks, chunk_length, op.Shape(joined, start=2), axis=0)
+    chunked = op.Transpose(op.Reshape(padded, chunked_shape), perm=[2, 1, 0, 3, 4])
+    width = op.Shape(u, start=3)
+    size = op.Shape(B, start=3)
+    steps_flat, drives_flat, b_flat, c_flat = op.Split(chunked, op.Concat(width, width, size, size, axis=0), axis=4)
+    steps = op.Unsqueeze(steps_flat, [-2])
+    drives = op.Unsqueeze(drives_flat, [-2])
+    inward = op.Unsqueeze(b_flat, [-1])
+    outward = op.Unsqueeze(c_flat, [-1])
+
+    @graph()
+    def advance(state, delta, drive, b):
+        return op.Exp(delta * A) * state + drive * b
+
+    @graph()
+    def hand_on(state, decay, gain):
+        return decay * state + gain, op.Identity(state)
+
+    @graph()
+    def walk(state, delta, drive, b, c):
+        after = op.Exp(delta * A) * state + drive * b
+        return after, op.ReduceSum(after * c, [-2], keepdims=0)
+
+    state_shape = op.Concat(op.Shape(u, end=1), op.Shape(A), axis=0)
+    zeros = op.ConstantOfShape(op.Concat(chunks, state_shape, axis=0))
+    gains = op.Scan(zeros, steps, drives, inward, body=advance, num_scan_inputs=3)
+    decays = op.Exp(op.ReduceSum(steps, [0], keepdims=0) * A)
+    last, starts = op.Scan(op.ConstantOfShape(state_shape), decays, gains, body=hand_on, num_scan_inputs=2)
+    _, outputs = op.Scan(starts, steps, drives, inward, outward, body=walk, num_scan_inputs=4)
+    shape = op.Concat(op.Shape(u, end=1), [-1], op.Shape(u, start=2), axis=0)
+    in_order = op.Reshape(op.Transpose(outputs, perm=[2, 1, 0, 3, 4]), shape)
+    return op.Slice(in_order, [0], length, [1]), last
 
 
-@torch.library.custom_op("super_mamba::hand_on", mutates_args=())
-def _hand_on(state: Tensor, decays: Tensor, gains: Tensor) -> Tensor:
-    """The state before each step."""
-    states = [state]
-    for decay, gain in zip(decays[:-1], gains, strict=False):
-        states.append(decay * states[-1] + gain)
-    return torch.stack(states)
+@cache
+def _session() -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(scan_graph.to_model_proto().SerializeToString())
 
 
-@torch.library.custom_op("super_mamba::walk", mutates_args=())
-def _walk(state: Tensor, A: Tensor, steps: Tensor, drives: Tensor, B: Tensor, C: Tensor) -> Tensor:
-    """As `_advance`, but gives each step's output."""
-    outputs = []
-    for step, drive, b, c in zip(steps, drives, B, C, strict=True):
-        state = (step * A).exp() * state + drive * b
-        outputs.append(c.mT @ state)
-    return torch.stack(outputs)
+@torch.library.custom_op("super_mamba::onnx_scan", mutates_args=())
+def _loops(step: Tensor, u: Tensor, A: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
+    inputs = dict(step=step, u=u, A=A, B=B, C=C)
+    y, state = _session().run(None, {name: x.detach().cpu().numpy() for name, x in inputs.items()})
+    return torch.from_numpy(y).to(u.device), torch.from_numpy(state).to(u.device)
 
 
-_STEP = """A_again = Identity(A)  exponent = Mul(step, A)  decay = Exp(exponent)
-    kept = Mul(decay, h)  gain = Mul(drive, b)  after = Add(kept, gain)"""
-
-
-class Loop(NamedTuple):
-    """One of the operators above as a `Scan` node."""
-
-    carried: int  # the number of inputs that go from step to step
-    result: int  # the output that the operator gives
-    rank: int  # of that output
-    step: str  # in ONNX's text form
-
-
-LOOPS = {
-    "advance": Loop(2, 0, 5, f"(h, A, step, drive, b) => (after, A_again) {{ {_STEP} }}"),
-    "hand_on": Loop(
-        1, 1, 5, "(h, decay, gain) => (after, y) { kept = Mul(decay, h)  after = Add(kept, gain)  y = Identity(h) }"
-    ),
-    "walk": Loop(
-        2,
-        2,
-        6,
-        f"""(h, A, step, drive, b, c) => (after, A_again, y) {{ {_STEP}
-        terms = Mul(after, c)  axis = Constant<value_ints = [-2]>()  y = ReduceSum(terms, axis) }}""",
-    ),
-}
+@_loops.register_fake
+def _(step: Tensor, u: Tensor, A: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
+    return u.new_empty(u.shape), u.new_empty(u.shape[0], *A.shape)
 
 
 def run(scan: Scan) -> tuple[Tensor, Tensor]:
     u, delta, B, C = to_sequences(scan)
-    (batch, length), A, step = u.shape[:2], scan.A.transpose(1, 2), step_sizes(scan._replace(softplus=False), delta)
+    step = step_sizes(scan._replace(softplus=False), delta)
     if scan.softplus:  # ONNX Runtime's own is not vectorised
         step = step.relu() + (1 + (-step.abs()).exp()).log()
-    chunks = length // CHUNK + 1
-
-    def by_chunk(x: Tensor) -> Tensor:
-        """[step in the chunk, chunk, batch, K, *]. The steps past the end have size 0, and change nothing."""
-        return (
-            F.pad(x, (0, 0, 0, 0, 0, chunks * CHUNK - length))
-            .reshape(batch, chunks, CHUNK, *x.shape[2:])
-            .permute(2, 1, 0, 3, 4)
-        )
-
-    steps, drives = (by_chunk(x)[..., None, :] for x in (step, step * u))
-    B, C = (by_chunk(x)[..., None] for x in (B, C))
-    zeros = u.new_zeros(chunks, batch, *A.shape)
-    decays, gains = (steps.sum(0) * A).exp(), _advance(zeros, A, steps, drives, B)
-    starts = _hand_on(zeros[0], decays, gains)
-    y = _walk(starts, A, steps, drives, B, C)[..., 0, :].permute(2, 1, 0, 3, 4).flatten(1, 2).narrow(1, 0, length)
-    return to_output(scan, y, u), (decays[-1] * starts[-1] + gains[-1]).transpose(2, 3)
+    y, state = _loops(step, u, scan.A.transpose(1, 2), B, C)
+    return to_output(scan, y, u), state.transpose(2, 3)

@@ -14,7 +14,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-FORWARD, BOTH_WAYS, CROSS = 1, 2, 4
+FORWARD = 1
+BOTH_WAYS = 2
+CROSS = 4
 
 
 class Scan(NamedTuple):

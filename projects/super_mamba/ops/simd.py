@@ -130,7 +130,8 @@ def load_first(_: Any, address: Any, kind: Any, count: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = _stored_type(kind.dtype)
-        pointer, mask = builder.inttoptr(args[0], stored.as_pointer()), _first_lanes(builder, args[2])
+        pointer = builder.inttoptr(args[0], stored.as_pointer())
+        mask = _first_lanes(builder, args[2])
         alignment = ir.IntType(32)(2)
         return _widened(
             builder, call_llvm(builder, _masked_name("load", stored), stored, pointer, alignment, mask, stored(None))
@@ -145,7 +146,8 @@ def store_first(_: Any, address: Any, kind: Any, count: Any, value: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         stored = _narrowed(builder, _as_vector(context, builder, args[3], value), _stored_type(kind.dtype))
-        pointer, mask = builder.inttoptr(args[0], stored.type.as_pointer()), _first_lanes(builder, args[2])
+        pointer = builder.inttoptr(args[0], stored.type.as_pointer())
+        mask = _first_lanes(builder, args[2])
         call_llvm(builder, _masked_name("store", stored.type), ir.VoidType(), stored, pointer, ir.IntType(32)(2), mask)
 
     return types.void(types.int64, kind, types.int64, value), lower
@@ -293,7 +295,8 @@ def sigmoid(x: Vector) -> Vector:
 def softplus(x: Vector) -> tuple[Vector, Vector]:
     """log(1 + exp(x)) and its slope."""
     e = exp2(x * where_less(x, 0.0, LOG2_E, -LOG2_E))
-    c, square = LOG1P, e * e
+    c = LOG1P
+    square = e * e
     even = c[0] + square * (c[2] + square * (c[4] + square * c[6]))
     odd = c[1] + square * (c[3] + square * c[5])
     return where_less(x, 0.0, 0.0, x) + e * (even + e * odd), where_less(x, 0.0, e, 1.0) / (1.0 + e)

@@ -17,7 +17,8 @@ from ..media.preprocessing import View
 from ..structures import Instances
 from .fonts import default_font, font_for, legible
 
-GREY, MISSED = (170, 170, 170), (255, 220, 0)
+GREY = (170, 170, 170)
+MISSED = (255, 220, 0)
 _OUTCOMES = {HIT: ("found", (40, 230, 130)), FALSE_ALARM: ("false", (255, 70, 70)), IGNORED: ("ignored", GREY)}
 
 

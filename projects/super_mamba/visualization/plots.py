@@ -49,7 +49,8 @@ def _plot_curves(
 
 
 def _plot_confusion(counts: np.ndarray, names: Sequence[str], title: str, out: OutputFolder) -> None:
-    shares, side = counts / counts.sum(1, keepdims=True).clip(min=1), min(4 + 0.35 * len(names), 16)
+    shares = counts / counts.sum(1, keepdims=True).clip(min=1)
+    side = min(4 + 0.35 * len(names), 16)
     with figure(out.path / "curves/confusion.png", side, side, out) as drawing:
         axes = drawing.add_subplot(xlabel="Predicted", ylabel="True", title=title)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)

@@ -11,7 +11,8 @@ CONVOLVE, DEPTHWISE, MAX_POOL, ELEMENTWISE, LAYER_NORM, RMS_NORM, CHANNEL_MEAN, 
 PIXEL_MEAN, WEIGHTED_FEATURES, SCAN, SELECT = range(8, 12)
 # Activations, and ways to combine a result with the operand OTHER.
 NONE, RELU, SILU, GELU, SIGMOID = range(5)
-ADD, MULTIPLY = 1, 2
+ADD = 1
+MULTIPLY = 2
 # The operands' roles. INDICES are a convolution's chosen pixels or a scan's orders, and SPARE a scan's states.
 OUT, INPUT, OTHER, WEIGHTS, BIAS, INDICES, SPARE = ROLES = range(7)
 

@@ -37,7 +37,8 @@ from .instructions import BIAS, INDICES, INPUT, OTHER, OUT, SPARE, WEIGHTS
 from .product import BLOCK, RUN, TILE, block_product, half_block_product
 
 # Each thread's scratch memory starts with zeros, which a convolution reads for padding.
-ZEROS_BYTES, SCRATCH_BYTES = 2**14, 2**19
+ZEROS_BYTES = 2**14
+SCRATCH_BYTES = 2**19
 WORK_FLOATS = (SCRATCH_BYTES - ZEROS_BYTES) // 4
 
 Settings = Any  # a record of instructions.SETTINGS
@@ -57,7 +58,8 @@ def _array(_: Any, address: Any, shape: Any, kind: Any) -> Any:
     array_type = types.Array(kind.dtype, len(shape), "C")
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array, sizes = context.make_array(array_type)(context, builder), cgutils.unpack_tuple(builder, args[1])
+        array = context.make_array(array_type)(context, builder)
+        sizes = cgutils.unpack_tuple(builder, args[1])
         strides = [context.get_constant(types.intp, kind.dtype.bitwidth // 8)]
         for size in sizes[:0:-1]:
             strides.insert(0, builder.mul(strides[0], size))
@@ -112,20 +114,29 @@ def _share(count: int, part: int, parts: int) -> tuple[int, int]:
 @routine
 def _fill_table(op: Settings, x: Place, pixels: ndarray, corners: ndarray, table: ndarray, zeros: int) -> None:
     """The address that each tap reads for each of a run of output pixels."""
-    columns, stride, in_rows, in_columns, pitch = op.columns, op.stride, op.in_rows, op.in_columns, 2 * x.pitch
+    columns = op.columns
+    stride = op.stride
+    in_rows = op.in_rows
+    in_columns = op.in_columns
+    pitch = 2 * x.pitch
     if len(table) == 1:
         for i in range(RUN):
             table[0, i] = x.address + pixels[i] * pitch
         return
     for i in range(RUN):
         row = np.int64((pixels[i] + 0.5) * (1 / columns))
-        corners[0, i], corners[1, i] = row * stride, (pixels[i] - row * columns) * stride
+        corners[0, i] = row * stride
+        corners[1, i] = (pixels[i] - row * columns) * stride
         corners[2, i] = x.address + (corners[0, i] * in_columns + corners[1, i]) * pitch
     for tap in range(len(table)):
-        down, across = tap // op.window_columns * op.dilation - op.top, tap % op.window_columns * op.dilation - op.left
-        offset, addresses = (down * in_columns + across) * pitch, table[tap]
+        down = tap // op.window_columns * op.dilation - op.top
+        across = tap % op.window_columns * op.dilation - op.left
+        offset = (down * in_columns + across) * pitch
+        addresses = table[tap]
         for i in range(RUN):
-            y, z, address = np.uint64(corners[0, i] + down), np.uint64(corners[1, i] + across), corners[2, i] + offset
+            y = np.uint64(corners[0, i] + down)
+            z = np.uint64(corners[1, i] + across)
+            address = corners[2, i] + offset
             addresses[i] = address if (y < np.uint64(in_rows)) & (z < np.uint64(in_columns)) else zeros
 
 
@@ -151,12 +162,19 @@ def _finish(
 @routine
 def _convolve(op: Settings, operands: ndarray, part: int, parts: int, scratch: int) -> None:
     """The activation comes before OTHER is combined. With INDICES, a count and then pixels, only those are made."""
-    out, x, other = _place(operands, OUT), _place(operands, INPUT), _place(operands, OTHER)
-    channels, taps, pairs = op.channels, op.window_rows * op.window_columns, (op.in_channels + 1) // 2
-    sparse, chosen = operands[INDICES, 0] != 0, _array(operands[INDICES, 0], (1 + op.rows * op.columns,), np.int32)
+    out = _place(operands, OUT)
+    x = _place(operands, INPUT)
+    other = _place(operands, OTHER)
+    channels = op.channels
+    taps = op.window_rows * op.window_columns
+    pairs = (op.in_channels + 1) // 2
+    sparse = operands[INDICES, 0] != 0
+    chosen = _array(operands[INDICES, 0], (1 + op.rows * op.columns,), np.int32)
     first, last = _share(chosen[0] if sparse else op.rows * op.columns, part, parts)
-    sums, tables = scratch + ZEROS_BYTES, scratch + ZEROS_BYTES + RUN * BLOCK * 4
-    pixels, corners = _array(tables, (RUN,), np.int64), _array(tables + RUN * 8, (3, RUN), np.int64)
+    sums = scratch + ZEROS_BYTES
+    tables = scratch + ZEROS_BYTES + RUN * BLOCK * 4
+    pixels = _array(tables, (RUN,), np.int64)
+    corners = _array(tables + RUN * 8, (3, RUN), np.int64)
     table_at = tables + 4 * RUN * 8
     for start in range(first, last, RUN):
         count = min(RUN, last - start)
@@ -166,7 +184,8 @@ def _convolve(op: Settings, operands: ndarray, part: int, parts: int, scratch: i
             pixels[i] = chosen[1 + pixels[i]]
         _fill_table(op, x, pixels, corners, _array(table_at, (taps, RUN), np.int64), scratch)
         for block in range(0, channels, BLOCK):
-            weights, bias = operands[WEIGHTS, 0] + block * taps * pairs * 4, operands[BIAS, 0] + block * 4
+            weights = operands[WEIGHTS, 0] + block * taps * pairs * 4
+            bias = operands[BIAS, 0] + block * 4
             for i in range(0, count, TILE):
                 if channels - block > LANES:
                     block_product(table_at + i * 8, taps, pairs, weights, bias, sums + i * BLOCK * 4)
@@ -188,9 +207,17 @@ def _convolve(op: Settings, operands: ndarray, part: int, parts: int, scratch: i
 @routine
 def _slide(op: Settings, operands: ndarray, part: int, parts: int, scratch: int) -> None:
     """A depthwise convolution or a max pool. With `halvings`, each input pixel serves several outputs."""
-    out, x, weights, bias = _place(operands, OUT), _place(operands, INPUT), operands[WEIGHTS, 0], operands[BIAS, 0]
-    columns, channels, activation, pooling = op.columns, op.channels, op.activation, op.kind == codes.MAX_POOL
-    stride, halvings, sums = op.stride, op.halvings, _array(scratch + ZEROS_BYTES, (RUN, LANES), np.float32)
+    out = _place(operands, OUT)
+    x = _place(operands, INPUT)
+    weights = operands[WEIGHTS, 0]
+    bias = operands[BIAS, 0]
+    columns = op.columns
+    channels = op.channels
+    activation = op.activation
+    pooling = op.kind == codes.MAX_POOL
+    stride = op.stride
+    halvings = op.halvings
+    sums = _array(scratch + ZEROS_BYTES, (RUN, LANES), np.float32)
     first, last = _share(op.rows, part, parts)
     for row in range(first, last):
         top = (row * stride >> halvings) - op.top
@@ -230,7 +257,9 @@ def _read_or_repeat(place: Place, index: int, c: int, count: int) -> Vector:
 
 @helper
 def _map_rows(op: Settings, rows: range, out: Place, x: Place, other: Place, activation: int, combine: int) -> None:
-    columns, channels, factor = op.columns, op.channels, op.factor
+    columns = op.columns
+    channels = op.channels
+    factor = op.factor
     for row in rows:
         for column in range(columns):
             for c in range(0, channels, LANES):
@@ -244,12 +273,15 @@ def _map_rows(op: Settings, rows: range, out: Place, x: Place, other: Place, act
 @routine
 def _elementwise(op: Settings, operands: ndarray, part: int, parts: int) -> None:
     """The activation comes after OTHER is combined."""
-    out, x, other = _place(operands, OUT), _place(operands, INPUT), _place(operands, OTHER)
+    out = _place(operands, OUT)
+    x = _place(operands, INPUT)
+    other = _place(operands, OTHER)
     first, last = _share(op.rows, part, parts)
     if op.combine or op.activation or out.wide or x.wide or not x.step:
         _map_rows(op, range(first, last), out, x, other, op.activation, op.combine)
         return
-    columns, channels = op.columns, op.channels
+    columns = op.columns
+    channels = op.channels
     for row in range(first, last):  # a plain copy, which moves two values in each lane
         for column in range(columns):
             source = x.address + 2 * (row * x.row_pitch + column * x.pitch)
@@ -277,7 +309,10 @@ def _fold_rows(block: ndarray, by_maximum: bool) -> Vector:
 @routine
 def _over_channels(op: Settings, operands: ndarray, part: int, parts: int, scratch: int) -> None:
     """Each pixel's mean, maximum or normalised values, for 16 pixels at a time."""
-    out, x, channels, kind = _place(operands, OUT), _place(operands, INPUT), op.channels, op.kind
+    out = _place(operands, OUT)
+    x = _place(operands, INPUT)
+    channels = op.channels
+    kind = op.kind
     work = _array(scratch + ZEROS_BYTES, (2, LANES, LANES), np.float32)
     first, last = _share(op.rows, part, parts)
     for start in range(first, last, LANES):
@@ -295,7 +330,8 @@ def _over_channels(op: Settings, operands: ndarray, part: int, parts: int, scrat
             sums = squares = splat(0)
             for c in range(0, channels, LANES):
                 value = _read(x, (start + i) * x.pitch + c, channels - c)
-                sums, squares = sums + value, squares + value * value
+                sums = sums + value
+                squares = squares + value * value
             store(work, (0, i, 0), sums)
             store(work, (1, i, 0), squares)
         mean = splat(0) if kind == codes.RMS_NORM else _fold_rows(work[0], False) / channels
@@ -306,7 +342,8 @@ def _over_channels(op: Settings, operands: ndarray, part: int, parts: int, scrat
         store(work, (0, 0, 0), mean)
         store(work, (1, 0, 0), 1.0 / square_root(where_less(variance, 0.0, 0.0, variance) + op.factor))
         for i in range(count):
-            centre, scale = broadcast(work, (0, 0, i)), broadcast(work, (1, 0, i))
+            centre = broadcast(work, (0, 0, i))
+            scale = broadcast(work, (1, 0, i))
             for c in range(0, channels, LANES):
                 value = (_read(x, (start + i) * x.pitch + c, channels - c) - centre) * scale
                 _write(out, (start + i) * out.pitch + c, channels - c, value)
@@ -314,7 +351,8 @@ def _over_channels(op: Settings, operands: ndarray, part: int, parts: int, scrat
 
 @routine
 def _pixel_mean(op: Settings, operands: ndarray, part: int, parts: int) -> None:
-    out, x = _place(operands, OUT), _place(operands, INPUT)
+    out = _place(operands, OUT)
+    x = _place(operands, INPUT)
     for c in range(part * LANES, op.channels, parts * LANES):
         sums = splat(0)
         for pixel in range(op.rows):
@@ -337,7 +375,11 @@ def _weighted_features(op: Settings, operands: ndarray, part: int, parts: int, s
 @routine
 def _scan(op: Settings, operands: ndarray, part: int, parts: int, scratch: int) -> None:
     """OTHER is delta, B and C side by side. WEIGHTS are each direction's step projection, A, D and step bias."""
-    length, width, rank, size, slots = op.rows, op.channels, op.rank, op.states, op.slots
+    length = op.rows
+    width = op.channels
+    rank = op.rank
+    size = op.states
+    slots = op.slots
     u = _array(operands[INPUT, 0], (length, slots, width), np.uint16)
     y = _array(operands[OUT, 0], (length, slots, width), np.float32)
     controls = _array(operands[OTHER, 0], (length, op.directions, rank + 2 * size), np.float32)
@@ -348,7 +390,8 @@ def _scan(op: Settings, operands: ndarray, part: int, parts: int, scratch: int) 
     shared = work[(scan_kernels.OUT + 1) * scan_kernels.PITCH * LANES :]
     first, last = _share(width // LANES, part, parts)
     for k in range(op.directions if first < last else 0):
-        own, slot = weights[k], k % slots
+        own = weights[k]
+        slot = k % slots
         scan_kernels.forward_direction(
             u[:, slot], controls[:, k, :rank], own[rank : rank + size], controls[:, k, rank : rank + size],
             controls[:, k, rank + size :], own[rank + size], own[rank + size + 1], own[:rank], True, orders[k],
@@ -359,7 +402,9 @@ def _scan(op: Settings, operands: ndarray, part: int, parts: int, scratch: int) 
 @routine
 def _select(op: Settings, operands: ndarray) -> None:
     """The count and the list of the pixels that have a value above the threshold, or touch one that does."""
-    x, rows, columns = _place(operands, INPUT), op.rows, op.columns
+    x = _place(operands, INPUT)
+    rows = op.rows
+    columns = op.columns
     chosen = _array(operands[OUT, 0], (1 + rows * columns,), np.int32)
     for pixel in range(rows * columns + 1):
         chosen[pixel] = 0
@@ -367,7 +412,8 @@ def _select(op: Settings, operands: ndarray) -> None:
         for c in range(0, op.channels, LANES):
             value = keep_first(_read(x, pixel * x.pitch + c, op.channels - c), op.channels - c, -np.inf)
             if highest(value) > op.factor:
-                row, column = pixel // columns, pixel % columns
+                row = pixel // columns
+                column = pixel % columns
                 for y in range(max(row - 1, 0), min(row + 2, rows)):
                     for z in range(max(column - 1, 0), min(column + 2, columns)):
                         chosen[1 + y * columns + z] = 1

@@ -15,8 +15,10 @@ TILE = 8  # pixels
 RUN = 64  # pixels that meet each block of weights together
 BLOCK = 2 * LANES  # output channels
 
-_WORD, _LONG = ir.IntType(32), ir.IntType(64)
-_SUMS, _PAIRS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_WORD, LANES)
+_WORD = ir.IntType(32)
+_LONG = ir.IntType(64)
+_SUMS = ir.VectorType(ir.FloatType(), LANES)
+_PAIRS = ir.VectorType(_WORD, LANES)
 
 
 def packed(weight: Tensor) -> Tensor:
@@ -61,4 +63,5 @@ def _tile_product(vectors: int) -> Any:
     return product
 
 
-block_product, half_block_product = _tile_product(2), _tile_product(1)
+block_product = _tile_product(2)
+half_block_product = _tile_product(1)

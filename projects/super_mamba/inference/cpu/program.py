@@ -19,7 +19,9 @@ def _buffers(instruction: Instruction) -> list[Buffer]:
 
 def _absorb(producer: Instruction, consumer: Instruction, role: int) -> bool:
     """Let `producer` also do the elementwise `consumer`, which takes its output in `role`, if a kernel can."""
-    made, wanted, out = producer.settings, consumer.settings, producer.operands[OUT]
+    made = producer.settings
+    wanted = consumer.settings
+    out = producer.operands[OUT]
     convolves = made["kind"] == codes.CONVOLVE and not made.get("combine")
     if not wanted.get("combine"):
         if made.get("activation") or not (convolves or made["kind"] in (codes.DEPTHWISE, codes.ELEMENTWISE)):

@@ -27,7 +27,9 @@ from .kernels import ZEROS_BYTES
 from .product import BLOCK, packed
 
 # These keep a kernel's working values inside its scratch memory.
-MOST_TAPS, MOST_CONTROLS, MOST_STEM_CHANNELS = 256, 512, 256
+MOST_TAPS = 256
+MOST_CONTROLS = 512
+MOST_STEM_CHANNELS = 256
 
 
 def require(condition: Any) -> None:
@@ -54,7 +56,8 @@ class Tracer(TorchDispatchMode):
         self._maps: dict[int, tuple[Tensor, Buffer]] = {}  # by their memory's address, which the tensor keeps taken
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, func.overloadpacket.__name__
+        kwargs = kwargs or {}
+        name = func.overloadpacket.__name__
         if not any(isinstance(x, Tensor) and self._is_map(x) for x in tree_leaves((args, kwargs))):
             return func(*args, **kwargs)
         if lower := getattr(self, f"_lower_{name}", None):
@@ -116,7 +119,8 @@ class Tracer(TorchDispatchMode):
             axes.insert(0, (1, [1] * len(tensors)))
         whole = len(axes) == 1 and all(self._is_map(x) and self.buffer(x).size == out.numel() for x in tensors)
         if len(axes) == 1:  # threads divide the rows
-            (size, steps), run = axes[0], math.gcd(axes[0][0], 1024)
+            size, steps = axes[0]
+            run = math.gcd(axes[0][0], 1024)
             axes = [(run, steps), (size // run, [run * step for step in steps])]
         if len(axes) == 2:
             axes.insert(1, (1, [0] * len(tensors)))
@@ -156,7 +160,8 @@ class Tracer(TorchDispatchMode):
         return self._elementwise(self._new_like(torch.empty_like(x, memory_format=memory_format)), x)
 
     def _lower_cat(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-        shape, sizes = list(tensors[0].shape), [x.shape[dim] for x in tensors]
+        shape = list(tensors[0].shape)
+        sizes = [x.shape[dim] for x in tensors]
         shape[dim] = sum(sizes)
         layout = torch.channels_last if len(shape) == 4 and dim == 1 else torch.contiguous_format
         out = self._new_like(torch.empty(shape, memory_format=layout))
@@ -170,7 +175,8 @@ class Tracer(TorchDispatchMode):
     def _lower_constant_pad_nd(self, x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
         if x.ndim == 4 and x.stride(1) == 1 < x.stride(3) and len(pad) == 4:  # stay channels-last
             return self._lower_constant_pad_nd(_pixels_first(x), [0, 0, *pad], value).permute(0, 3, 1, 2)
-        shape, margins = list(x.shape), list(enumerate(zip(pad[::2], pad[1::2], strict=True), 1))
+        shape = list(x.shape)
+        margins = list(enumerate(zip(pad[::2], pad[1::2], strict=True), 1))
         for axis, (before, after) in margins:
             shape[-axis] += before + after
         out = inner = self.new_map(*shape)
@@ -203,7 +209,8 @@ class Tracer(TorchDispatchMode):
             ((size + 2 * margin - dilation[0] * (taps - 1) - 1) // stride[0] + 1) << halvings
             for size, margin, taps in zip(x.shape[2:], padding, window, strict=True)
         )
-        operands[INPUT], out = self._narrow_matrix(_pixels_first(x)), self.new_map(1, rows, columns, channels)
+        operands[INPUT] = self._narrow_matrix(_pixels_first(x))
+        out = self.new_map(1, rows, columns, channels)
         if kind == codes.CONVOLVE:
             require(math.prod(window) > 1 or (rows, columns) == x.shape[2:])
             if x.shape[1] % 2:  # inputs are read in pairs, and even a weight of zero must not meet a stray NaN
@@ -228,7 +235,8 @@ class Tracer(TorchDispatchMode):
         dilation: Any = 1,
         groups: int = 1,
     ) -> Tensor:
-        channels, window = len(weight), weight.shape[2:] or (1, 1)
+        channels = len(weight)
+        window = weight.shape[2:] or (1, 1)
         operands = {BIAS: Operand(F.pad(torch.zeros(channels) if bias is None else bias, (0, BLOCK)))}
         if 1 < groups == channels == x.shape[1] and _pair(dilation) == (1, 1):
             operands[WEIGHTS] = Operand(weight.flatten(1).T.contiguous())
@@ -323,8 +331,10 @@ class Tracer(TorchDispatchMode):
 
     def _lower_scan(self, *args: Any) -> tuple[Tensor, Tensor]:
         scan = Scan(*args[:11])
-        (_, length, slots, width), (directions, _, size) = scan.u.shape, scan.A.shape
-        controls, offsets = self.buffer(scan.delta), [x.storage_offset() for x in (scan.delta, scan.B, scan.C)]
+        _, length, slots, width = scan.u.shape
+        directions, _, size = scan.A.shape
+        controls = self.buffer(scan.delta)
+        offsets = [x.storage_offset() for x in (scan.delta, scan.B, scan.C)]
         require(
             scan.ways != FORWARD
             and scan.u.is_contiguous()
@@ -336,7 +346,8 @@ class Tracer(TorchDispatchMode):
             and controls.size == length * directions * (scan.rank + 2 * size)
         )
         assert scan.delta_weight is not None and scan.D is not None and scan.delta_bias is not None
-        controls.wide, y = True, self.new_map(*scan.u.shape, wide=True)
+        controls.wide = True
+        y = self.new_map(*scan.u.shape, wide=True)
         operands = {
             OUT: self.matrix(y),
             INPUT: self._narrow_matrix(scan.u),

@@ -10,6 +10,7 @@ def read_hit_uav(source: SourceFolder) -> Conversion:
     conversion.info["modality"] = "ir"
     for box in conversion.boxes():
         if str(box.name).casefold() == "dontcare":
-            box.name, box.ignored = None, True
+            box.name = None
+            box.ignored = True
     conversion.settle_classes(["Person", "Car", "Bicycle", "OtherVehicle"], closed=True)
     return conversion.finish()

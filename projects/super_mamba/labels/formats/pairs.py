@@ -24,7 +24,8 @@ def read_pairs(
     stated: Mapping[str, list[str]] | None = None,
 ) -> None:
     """Fill the splits with the pairs that have labels. All is by stem: images, label files, and `stated` splits."""
-    source, modality = conversion.source, conversion.info["modality"]
+    source = conversion.source
+    modality = conversion.info["modality"]
     files = {**colour, **infrared}
     stems = sorted(files.keys() & labels.keys())
     source.use(labels[stem] for stem in stems)

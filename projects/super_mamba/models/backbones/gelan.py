@@ -46,7 +46,8 @@ class GELAN(FreezableBackbone):
 
     def forward(self, x: Tensor, hints: Sequence[Sequence[Tensor]] = ()) -> tuple[Tensor, ...]:
         """`hints` has, for each output, maps to add before its block. They are resized to fit."""
-        maps, hints_by_stage = [], dict(zip(self.out_indices, hints, strict=False))
+        maps = []
+        hints_by_stage = dict(zip(self.out_indices, hints, strict=False))
         for index, (halving, block) in enumerate(zip(self.halvings, self.blocks, strict=True)):
             x = halving(x)
             for hint in hints_by_stage.get(index, ()):

@@ -55,7 +55,9 @@ class Stem(nn.Module):
 class Stage(nn.Module):
     def __init__(self, entry: nn.Module, attention: nn.Module, blocks: Sequence[nn.Module]) -> None:
         super().__init__()
-        self.entry, self.attention, self.blocks = entry, attention, nn.Sequential(*blocks)
+        self.entry = entry
+        self.attention = attention
+        self.blocks = nn.Sequential(*blocks)
 
     def forward(self, x: Tensor) -> Tensor:
         # The memory is channels-last throughout, so these permutations copy nothing.

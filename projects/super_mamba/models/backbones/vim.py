@@ -13,7 +13,8 @@ from ..layers.bimamba import BiMamba
 from ..layers.conv import ConvNorm
 from .freezing import FreezableBackbone
 
-PATCH, STRIDE = 16, 8
+PATCH = 16
+STRIDE = 8
 
 
 @MODELS.register_module()
@@ -28,7 +29,8 @@ class VimEncoder(nn.Module):
         self, in_channels: int = 3, width: int = 192, depth: int = 24, state_size: int = 16, image_size: int = 224
     ) -> None:
         super().__init__()
-        self.width, side = width, (image_size - PATCH) // STRIDE + 1
+        self.width = width
+        side = (image_size - PATCH) // STRIDE + 1
         self.patches = nn.Conv2d(in_channels, width, PATCH, STRIDE)
         self.class_token, self.class_position, self.positions = (
             nn.Parameter(nn.init.trunc_normal_(torch.empty(shape), std=0.02))
@@ -71,7 +73,8 @@ class VimPyramid(FreezableBackbone):
         if any(math.log2(stride) % 1 for stride in out_strides):
             raise ValueError(f"out_strides should be powers of 2, not {out_strides}")
         self.encoder = VimEncoder(**settings)
-        self.out_channels, self.out_strides = [out_channels] * len(out_strides), list(out_strides)
+        self.out_channels = [out_channels] * len(out_strides)
+        self.out_strides = list(out_strides)
         self.levels = nn.ModuleList(_level(self.encoder.width, out_channels, stride) for stride in out_strides)
         self.freeze(frozen_stages)
 

@@ -19,7 +19,8 @@ class TopDownBranch(nn.Module):
 
     def __init__(self, in_channels: Sequence[int], depth: int) -> None:
         super().__init__()
-        self.path, self.out_channels = TopDownPath(in_channels, in_channels, depth), list(in_channels)
+        self.path = TopDownPath(in_channels, in_channels, depth)
+        self.out_channels = list(in_channels)
 
     def forward(self, images: Tensor, maps: Sequence[Tensor]) -> Sequence[Tensor]:
         return self.path(maps)
@@ -35,7 +36,8 @@ class ReversibleBranch(nn.Module):
     def __init__(self, in_channels: Sequence[int], backbone: dict) -> None:
         super().__init__()
         self.backbone = GELAN(**backbone)
-        self.out_channels, widths = self.backbone.out_channels, self.backbone.halved_channels
+        self.out_channels = self.backbone.out_channels
+        widths = self.backbone.halved_channels
         if len(in_channels) != len(widths):
             raise ValueError(f"the branch has {len(widths)} levels, and in_channels has {len(in_channels)}")
         self.splits = [widths[: level + 1] for level in range(len(widths))]

@@ -31,7 +31,8 @@ class Positives(NamedTuple):
 
 def points_inside(corners: Tensor, points: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """The indices of each box and of each point strictly inside it, a bounded number of boxes at a time."""
-    x, y = points[:, 0].contiguous(), points[:, 1].contiguous()
+    x = points[:, 0].contiguous()
+    y = points[:, 1].contiguous()
     count = max(PAIRS_AT_ONCE // len(points), 1)
     for start in range(0, len(corners), count):
         left, top, right, bottom = corners[start : start + count, :, None].unbind(1)
@@ -59,7 +60,10 @@ class SmallObjectAssigner:
     """
 
     def __init__(self, topk: int = 10, alpha: float = 0.5, beta: float = 6.0, least_target: float = 0.1) -> None:
-        self.topk, self.alpha, self.beta, self.least_target = topk, alpha, beta, least_target
+        self.topk = topk
+        self.alpha = alpha
+        self.beta = beta
+        self.least_target = least_target
 
     @torch.no_grad()
     def __call__(
@@ -79,7 +83,8 @@ class SmallObjectAssigner:
             return overlap, self.alpha * log_score + self.beta * overlap.log()
 
         low, high = truth.corners.chunk(2, 1)
-        centres, reach = (low + high) / 2, torch.maximum(high - low, strides.min() * 1.001) / 2
+        centres = (low + high) / 2
+        reach = torch.maximum(high - low, strides.min() * 1.001) / 2
         picks = []
         for box, point in points_inside(torch.cat([centres - reach, centres + reach], 1), points):
             overlap, alignment = judge(box, point)
@@ -116,7 +121,9 @@ def _share_points(
     choices = images[waiting, None] * len(points) + nearest
     while True:
         any_free, first_free = (~reserved[choices]).max(1)
-        waiting, choices, first_free = waiting[any_free], choices[any_free], first_free[any_free]
+        waiting = waiting[any_free]
+        choices = choices[any_free]
+        first_free = first_free[any_free]
         if not len(waiting):
             break
         wanted = choices.gather(1, first_free[:, None])[:, 0]
@@ -124,6 +131,7 @@ def _share_points(
         owners[wanted[winners]] = waiting[winners]
         reserved[wanted[winners]] = True
         still_waiting = owners[wanted] != waiting
-        waiting, choices = waiting[still_waiting], choices[still_waiting]
+        waiting = waiting[still_waiting]
+        choices = choices[still_waiting]
     slots = (owners >= 0).nonzero()[:, 0]
     return owners[slots], slots % len(points)

@@ -21,8 +21,10 @@ class YOLOv9HeadModule(SmallObjectHeadModule):
     """After its first layer, the box tower has a group of channels for each side."""
 
     def _init_layers(self) -> None:
-        finest, bins = self.in_channels[0], 4 * self.reg_max
-        box_width, class_width = max(-(-finest // 16) * 4, bins), max(finest, min(2 * self.num_classes, 128))
+        finest = self.in_channels[0]
+        bins = 4 * self.reg_max
+        box_width = max(-(-finest // 16) * 4, bins)
+        class_width = max(finest, min(2 * self.num_classes, 128))
         self.cls_preds = nn.ModuleList(_tower(width, class_width, self.num_classes) for width in self.in_channels)
         self.reg_preds = nn.ModuleList(_tower(width, box_width, bins, groups=4) for width in self.in_channels)
         self.register_buffer("proj", torch.arange(float(self.reg_max)), persistent=False)

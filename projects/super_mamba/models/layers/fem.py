@@ -17,7 +17,8 @@ class FEM(nn.Module):
         if in_channels < 16:
             raise ValueError(f"FEM needs at least 16 input channels, not {in_channels}")
         narrow = in_channels // 8
-        middle, wide = 3 * (narrow // 2), 2 * narrow
+        middle = 3 * (narrow // 2)
+        wide = 2 * narrow
 
         def dilated(first: tuple[int, int], second: tuple[int, int]) -> nn.Sequential:
             return nn.Sequential(

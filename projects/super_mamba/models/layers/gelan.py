@@ -15,7 +15,8 @@ conv_block = partial(ConvNorm, activation=nn.SiLU)
 class Bottleneck(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.rep, self.conv = RepConv(channels), conv_block(channels, channels, 3)
+        self.rep = RepConv(channels)
+        self.conv = conv_block(channels, channels, 3)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.conv(self.rep(x))

@@ -30,11 +30,13 @@ class RepConv(nn.Module):
         """
         if self.pointwise is None:
             return
-        norm, other = self.dense.norm, self.pointwise.norm
+        norm = self.dense.norm
+        other = self.pointwise.norm
         dense, pointwise = (fuse_conv_bn_eval(each.conv, each.norm) for each in (self.dense, self.pointwise))
         assert dense.bias is not None and pointwise.bias is not None
         self.dense.conv.weight.copy_(dense.weight + F.pad(pointwise.weight, (1, 1, 1, 1)))
-        variance, mean = norm.weight.square() + other.weight.square(), norm.bias + other.bias
+        variance = norm.weight.square() + other.weight.square()
+        mean = norm.bias + other.bias
         statistics = dict(running_mean=mean - dense.bias - pointwise.bias, running_var=variance)
         norm.load_state_dict(norm.state_dict() | statistics | dict(weight=(variance + norm.eps).sqrt(), bias=mean))
         self.pointwise = None

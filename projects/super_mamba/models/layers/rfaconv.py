@@ -29,7 +29,9 @@ class RFAConv(nn.Module):
     def __init__(self, in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> None:
         super().__init__()
         taps = kernel**2
-        self.in_channels, self.kernel, self.stride = in_channels, kernel, stride
+        self.in_channels = in_channels
+        self.kernel = kernel
+        self.stride = stride
         self.attention = _uniform(1, taps, in_channels)
         self.filters = _uniform(1 / kernel, taps, in_channels, taps)
         self.feature_norm = batch_norm(taps * in_channels)
@@ -50,7 +52,8 @@ class RFAConv(nn.Module):
         return norm_and_activate(self._mixed_by_kernels(x) if fused else self._mixed(x), self.norm, self.activation)
 
     def _mixed(self, x: Tensor) -> Tensor:
-        channels, padding = self.in_channels, self.kernel // 2
+        channels = self.in_channels
+        padding = self.kernel // 2
         # A dense convolution with zeros between channels is faster than a depthwise one with many outputs a channel.
         filters = self.filters[:, :, None] * torch.eye(channels, device=x.device, dtype=self.filters.dtype)[:, :, None]
         features = F.conv2d(x, filters.view(-1, channels, self.kernel, self.kernel), None, self.stride, padding)
@@ -70,9 +73,11 @@ class RFAConv(nn.Module):
                 variance = torch.einsum("jca,cab,jcb->jc", self.filters, covariance, self.filters).flatten().clamp(0)
                 track_statistics(norm, mean, variance, windows.total)
             else:
-                mean, variance = norm.running_mean, norm.running_var
+                mean = norm.running_mean
+                variance = norm.running_var
             scale = norm.weight * (variance + norm.eps).rsqrt()
-            filters, bias = self.filters * scale.view(9, -1, 1), (norm.bias - mean * scale).view(9, -1)
+            filters = self.filters * scale.view(9, -1, 1)
+            bias = (norm.bias - mean * scale).view(9, -1)
         features = weighted_features(windows, filters, bias, self.attention)
         return F.linear(features, F.pad(self.mix, (0, features.shape[3] - self.mix.shape[1])), self.bias).permute(
             0, 3, 1, 2

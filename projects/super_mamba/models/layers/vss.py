@@ -53,7 +53,8 @@ class VSSBlock(nn.Module):
         self, channels: int, state_size: int = 1, expansion: float = 1.0, ffn_ratio: float = 2.0, gated: bool = True
     ) -> None:
         super().__init__()
-        joined, hidden = 2 * channels if gated else channels, int(channels * ffn_ratio)
+        joined = 2 * channels if gated else channels
+        hidden = int(channels * ffn_ratio)
         self.scan = SS2D(channels, state_size, expansion)
         self.ffn = nn.Sequential(NormLinear(joined, hidden), nn.GELU(), nn.Linear(hidden, joined))
         self.merge = nn.Linear(joined, channels) if gated else None

@@ -26,8 +26,10 @@ def _like(rows: Tensor, shape: torch.Size) -> Tensor:
 class _BatchNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: nn.BatchNorm2d, activation: int) -> Tensor:
-        rows, channels = _rows(x), len(weight)
-        out, table = torch.empty_like(rows), np.empty((8, rows.shape[1]), np.float32)
+        rows = _rows(x)
+        channels = len(weight)
+        out = torch.empty_like(rows)
+        table = np.empty((8, rows.shape[1]), np.float32)
         table[kernels.MEAN].reshape(-1, channels)[:] = rows[0, :channels].float().numpy()
         sums = np.zeros((kernels.PARTS, 2, rows.shape[1]), np.float32)
         kernels.batch_norm(rows, weight, bias, norm.eps, activation, table, sums, out)
@@ -40,8 +42,10 @@ class _BatchNorm(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (rows,), (channels, *_, table) = ctx.saved_tensors, ctx.settings
-        d_x, sums = torch.empty_like(rows), np.zeros((kernels.PARTS, 2, rows.shape[1]), np.float32)
+        (rows,) = ctx.saved_tensors
+        channels, *_, table = ctx.settings
+        d_x = torch.empty_like(rows)
+        sums = np.zeros((kernels.PARTS, 2, rows.shape[1]), np.float32)
         kernels.batch_norm_gradients(rows, _rows(grad), *ctx.settings, sums, d_x)
         d_weight, d_bias = (
             torch.from_numpy(table[row, :channels].copy()) for row in (kernels.D_SCALE, kernels.D_SHIFT)
@@ -80,7 +84,8 @@ class _LayerNorm(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (out,), d_x = ctx.saved_tensors, grad.new_empty(grad.shape)
+        (out,) = ctx.saved_tensors
+        d_x = grad.new_empty(grad.shape)
         kernels.layer_norm_gradients(
             out.flatten(0, -2), grad.contiguous().flatten(0, -2), ctx.scales, d_x.flatten(0, -2)
         )

@@ -71,7 +71,8 @@ def batch_norm(
         variance = max(_channel_sum(sums, 1, channel, channels) * channels / x.size - mean * mean, 0.0)
         for column in range(channel, x.shape[1], channels):
             table[MEAN, column] += mean
-            table[VARIANCE, column], table[SHIFT, column] = variance, bias[channel]
+            table[VARIANCE, column] = variance
+            table[SHIFT, column] = bias[channel]
             table[SCALE, column] = weight[channel] / np.sqrt(variance + epsilon)
     for part in prange(PARTS):
         _normalise(x, np.int64(part), table, activation, out)
@@ -82,7 +83,8 @@ def _before_activation(
     x: ndarray, grad: ndarray, row: int, c: int, table: ndarray, activation: int
 ) -> tuple[Vector, Vector]:
     """The centred input, and the gradient of the norm's own output."""
-    centred, d_out = load(x, (row, c)) - load(table, (MEAN, c)), load(grad, (row, c))
+    centred = load(x, (row, c)) - load(table, (MEAN, c))
+    d_out = load(grad, (row, c))
     z = centred * load(table, (SCALE, c)) + load(table, (SHIFT, c))
     if activation == SILU:
         gate = sigmoid(z)
@@ -122,11 +124,15 @@ def batch_norm_gradients(
     for part in prange(PARTS):
         _sum_gradients(x, grad, np.int64(part), table, activation, sums)
     for channel in range(channels):
-        plain, weighted = _channel_sum(sums, 0, channel, channels), _channel_sum(sums, 1, channel, channels)
-        variance, share = table[VARIANCE, channel] + epsilon, channels / x.size
+        plain = _channel_sum(sums, 0, channel, channels)
+        weighted = _channel_sum(sums, 1, channel, channels)
+        variance = table[VARIANCE, channel] + epsilon
+        share = channels / x.size
         for column in range(channel, x.shape[1], channels):
-            table[D_SHIFT, column], table[D_SCALE, column] = plain, weighted / np.sqrt(variance)
-            table[GRAD_MEAN, column], table[GRAD_TILT, column] = plain * share, weighted * share / variance
+            table[D_SHIFT, column] = plain
+            table[D_SCALE, column] = weighted / np.sqrt(variance)
+            table[GRAD_MEAN, column] = plain * share
+            table[GRAD_TILT, column] = weighted * share / variance
     for part in prange(PARTS):
         _input_gradients(x, grad, np.int64(part), table, activation, d_x)
 
@@ -159,8 +165,10 @@ def _layer_norm_gradient_rows(out: ndarray, grad: ndarray, part: int, scales: nd
     for row in _rows(out, part):
         plain = weighted = splat(0)
         for c in range(0, out.shape[1], LANES):
-            plain, weighted = plain + load(grad, (row, c)), weighted + load(grad, (row, c)) * load(out, (row, c))
-        mean, tilt = total(plain) * each, total(weighted) * each
+            plain = plain + load(grad, (row, c))
+            weighted = weighted + load(grad, (row, c)) * load(out, (row, c))
+        mean = total(plain) * each
+        tilt = total(weighted) * each
         for c in range(0, out.shape[1], LANES):
             store(d_x, (row, c), (load(grad, (row, c)) - mean - load(out, (row, c)) * tilt) * scales[row])
 

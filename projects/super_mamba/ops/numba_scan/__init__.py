@@ -82,7 +82,8 @@ def forward(scan: Scan) -> tuple[Tensor, Tensor]:
 
 def backward(scan: Scan, states: Tensor, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     arguments = _arguments(scan)
-    (batch, length, directions, size), parts = scan.B.shape, arguments[-1]
+    batch, length, directions, size = scan.B.shape
+    parts = arguments[-1]
     d_u = _floats(*arguments[0].shape)
     width = d_u.shape[3]
     d_delta = _floats(batch, length, directions, 0 if scan.rank else width)

@@ -57,8 +57,11 @@ def _control(controls: ndarray, row: int, t: int) -> Vector:
 @helper
 def _task(task: int, parts: int, u: ndarray, directions: int) -> tuple[int, int, int, range, range]:
     """A task's image, input slot, part, directions and first channels of its vectors."""
-    slots, vectors = u.shape[2], u.shape[3] // LANES
-    image, slot, part = task // (parts * slots), task // parts % slots, task % parts
+    slots = u.shape[2]
+    vectors = u.shape[3] // LANES
+    image = task // (parts * slots)
+    slot = task // parts % slots
+    part = task % parts
     each = directions // slots
     channels = range(vectors * part // parts * LANES, vectors * (part + 1) // parts * LANES, LANES)
     return image, slot, part, range(slot * each, (slot + 1) * each), channels
@@ -91,8 +94,10 @@ def _prepare_chunk(
         a = b = c = d = load(bias, (e,))
         for r in range(rank):
             w = load(weight, (r, e))
-            a, b = a + w * _control(controls, r, t), b + w * _control(controls, r, t + 1)
-            c, d = c + w * _control(controls, r, t + 2), d + w * _control(controls, r, t + 3)
+            a = a + w * _control(controls, r, t)
+            b = b + w * _control(controls, r, t + 1)
+            c = c + w * _control(controls, r, t + 2)
+            d = d + w * _control(controls, r, t + 3)
         _put(work, STEP, t, a)
         _put(work, STEP, t + 1, b)
         _put(work, STEP, t + 2, c)
@@ -102,7 +107,8 @@ def _prepare_chunk(
     for t in range(len(pixels)):
         if t < len(next_pixels):
             prefetch(maps, (next_pixels[t], e))
-        step, x = _get(work, STEP, t), load(u, (pixels[t], e))
+        step = _get(work, STEP, t)
+        x = load(u, (pixels[t], e))
         _put(work, INPUT, t, x)
         if use_softplus:
             step, slope = softplus(step)
@@ -118,7 +124,8 @@ def forward_direction(
     use_softplus: bool, order: ndarray, channels: range, first: bool, y: ndarray, states: ndarray,
     work: ndarray, controls: ndarray,
 ) -> None:  # fmt: skip
-    rank, size = weight.shape[0], A.shape[0]
+    rank = weight.shape[0]
+    size = A.shape[0]
     for chunk in range(states.shape[0]):
         pixels = order[chunk * CHUNK : (chunk + 1) * CHUNK]
         steps = len(pixels)
@@ -159,7 +166,8 @@ def _backward_direction(
     d_u: ndarray, d_delta: ndarray, per_pixel: ndarray, per_channel: ndarray,
     work: ndarray, controls: ndarray, d_controls: ndarray, carried: ndarray,
 ) -> None:  # fmt: skip
-    rank, size = weight.shape[0], A.shape[0]
+    rank = weight.shape[0]
+    size = A.shape[0]
     for chunk in range(states.shape[0] - 1, -1, -1):
         pixels = order[chunk * CHUNK : (chunk + 1) * CHUNK]
         steps = len(pixels)
@@ -178,7 +186,9 @@ def _backward_direction(
                 _put(work, D_DRIVE, t, zero)
                 _put(work, D_STEP, t, zero)
             for n in range(size):
-                rate, row_B, row_C = load(A, (n, e)), rank + n, rank + size + n
+                rate = load(A, (n, e))
+                row_B = rank + n
+                row_C = rank + size + n
                 h = load(states, (chunk - 1, n, e)) if chunk else zero
                 for t in range(steps):
                     decay = exp2(_get(work, STEP, t) * (rate * LOG2_E))
@@ -186,7 +196,8 @@ def _backward_direction(
                     _put(work, KEPT, t, decay * h)
                     h = decay * h + _get(work, DRIVE, t) * _control(controls, row_B, t)
                     _add(d_controls, row_C, t, h * _get(work, GRAD, t))
-                d_h, d_rate = load(carried, (n, e)), zero
+                d_h = load(carried, (n, e))
+                d_rate = zero
                 for t in range(steps - 1, -1, -1):
                     d_h += _get(work, GRAD, t) * _control(controls, row_C, t)
                     _add(d_controls, row_B, t, d_h * _get(work, DRIVE, t))
@@ -213,7 +224,9 @@ def _backward_direction(
             accumulate(per_channel, (rank + size, e), d_skip)
             accumulate(per_channel, (rank + size + 1, e), d_bias)
             for r in range(rank):
-                w, d_w, d_w_next = load(weight, (r, e)), zero, zero
+                w = load(weight, (r, e))
+                d_w = zero
+                d_w_next = zero
                 for t in range(steps):  # two sums take turns, to hide each one's latency
                     d_w, d_w_next = d_w_next, d_w + _get(work, D_STEP, t) * _control(controls, r, t)
                     _add(d_controls, r, t, _get(work, D_STEP, t) * w)
@@ -237,10 +250,8 @@ def forward(
     """The arguments of a `Scan`, with A as [K, N, E]. The channels are split in `parts` tasks."""
     for task in prange(u.shape[0] * u.shape[2] * parts):
         i, slot, _, directions, channels = _task(np.int64(task), parts, u, len(A))
-        work, controls = (
-            aligned_zeros((OUT + 1) * PITCH),
-            np.zeros((weight.shape[1] + 2 * A.shape[1]) * PITCH, np.float32),
-        )
+        work = aligned_zeros((OUT + 1) * PITCH)
+        controls = np.zeros((weight.shape[1] + 2 * A.shape[1]) * PITCH, np.float32)
         for k in directions:
             forward_direction(
                 u[i, :, slot], delta[i, :, k], A[k], B[i, :, k], C[i, :, k], D[k], bias[k], weight[k], use_softplus,
@@ -260,7 +271,8 @@ def backward(
     """`per_pixel` has a leading axis of parts, and `per_channel`, which starts at zero, one of images."""
     for task in prange(u.shape[0] * u.shape[2] * parts):
         i, slot, part, directions, channels = _task(np.int64(task), parts, u, len(A))
-        work, controls = aligned_zeros((KEPT + 1) * PITCH), np.zeros(per_pixel.shape[4] * PITCH, np.float32)
+        work = aligned_zeros((KEPT + 1) * PITCH)
+        controls = np.zeros(per_pixel.shape[4] * PITCH, np.float32)
         d_controls = aligned_zeros(per_pixel.shape[4] * PITCH)
         for k in directions:
             _backward_direction(

@@ -47,7 +47,8 @@ def _save(ctx: Any, inputs: tuple, output: Tensor) -> None:
 
 @once_differentiable
 def _feature_gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    (padded, parameters), wanted = ctx.saved_tensors, ctx.needs_input_grad[0]
+    padded, parameters = ctx.saved_tensors
+    wanted = ctx.needs_input_grad[0]
     d_padded = torch.zeros_like(padded if wanted else padded[:, :0], memory_format=torch.contiguous_format)
     d_parameters = padded.new_empty(len(padded), parameters.numel())
     kernels.feature_gradients(
@@ -79,15 +80,18 @@ class _Moments(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, padded: Tensor, *geometry: int) -> Tensor:
         ctx.save_for_backward(padded)
-        ctx.geometry, sums = geometry, padded.new_empty(len(padded), padded.shape[3], 9, 10)
+        ctx.geometry = geometry
+        sums = padded.new_empty(len(padded), padded.shape[3], 9, 10)
         kernels.moments(padded.flatten(2), *geometry, sums)
         return sums.double().sum(0)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (padded,), (products, sums) = ctx.saved_tensors, grad.split([9, 1], 2)
-        slopes, d_padded = torch.cat([products + products.mT, sums], 2).float(), torch.zeros_like(padded)
+        (padded,) = ctx.saved_tensors
+        products, sums = grad.split([9, 1], 2)
+        slopes = torch.cat([products + products.mT, sums], 2).float()
+        d_padded = torch.zeros_like(padded)
         kernels.moment_gradients(padded.flatten(2), *ctx.geometry, slopes, d_padded.flatten(2))
         return d_padded, None, None, None
 

@@ -29,7 +29,9 @@ from ..simd import (
 )
 
 TAPS = 9
-BIAS, ATTENTION, PER_FEATURE = 9, 10, 11
+BIAS = 9
+ATTENTION = 10
+PER_FEATURE = 11
 
 
 @helper
@@ -55,7 +57,9 @@ def _tap(channels: int, channel: int, tap: int) -> int:
 
 @helper
 def _window(windows: ndarray, channels: int, c: int) -> tuple:
-    top, middle, bottom = c, c + row_entries(channels), c + 2 * row_entries(channels)
+    top = c
+    middle = c + row_entries(channels)
+    bottom = c + 2 * row_entries(channels)
     return (
         _get(windows, top), _get(windows, top + channels), _get(windows, top + 2 * channels),
         _get(windows, middle), _get(windows, middle + channels), _get(windows, middle + 2 * channels),
@@ -74,7 +78,8 @@ def _gather(row: ndarray, start: int, pitch: int, count: int, vectors: ndarray, 
 
 @helper
 def _gather_windows(padded: ndarray, stride: int, channels: int, y: int, x: int, count: int, windows: ndarray) -> None:
-    entries, pitch = row_entries(channels), stride * channels
+    entries = row_entries(channels)
+    pitch = stride * channels
     for row in range(3):
         _gather(padded[y * stride + row], x * pitch, pitch, count, windows, row * entries, entries)
 
@@ -113,9 +118,11 @@ def _attend(mean: Vector, parameters: ndarray, weights: ndarray, first: int, ste
     """Put the softmax's terms at entries `first`, `first + step`..., and give the factor that normalises them."""
     low = high = parameters[0, ATTENTION]
     for j in range(1, TAPS):
-        low, high = min(low, parameters[j, ATTENTION]), max(high, parameters[j, ATTENTION])
+        low = min(low, parameters[j, ATTENTION])
+        high = max(high, parameters[j, ATTENTION])
     scaled = mean * LOG2_E
-    largest, summed = scaled * where_less(mean, 0.0, low, high), splat(0)
+    largest = scaled * where_less(mean, 0.0, low, high)
+    summed = splat(0)
     for j in range(TAPS):
         term = exp2(scaled * broadcast(parameters, (j, ATTENTION)) - largest)
         _put(weights, first + j * step, term)
@@ -126,7 +133,8 @@ def _attend(mean: Vector, parameters: ndarray, weights: ndarray, first: int, ste
 @routine
 def feature_row(padded: ndarray, parameters: ndarray, stride: int, y: int, out: ndarray, work: ndarray) -> None:
     """Row `y` of the features, [columns, 9 * channels in whole vectors]. `work` needs 6 * row_entries vectors."""
-    channels, (columns, width) = len(parameters), out.shape
+    channels = len(parameters)
+    columns, width = out.shape
     first = 3 * row_entries(channels)
     for x in range(0, columns, LANES):
         count = min(LANES, columns - x)
@@ -135,7 +143,8 @@ def feature_row(padded: ndarray, parameters: ndarray, stride: int, y: int, out: 
             window = _window(work, channels, c)
             share = _attend(_mean(window), parameters[c], work, first + c, channels)
             for j in range(TAPS):
-                feature, entry = _filtered(window, parameters[c], j), first + j * channels + c
+                feature = _filtered(window, parameters[c], j)
+                entry = first + j * channels + c
                 _put(work, entry, where_less(feature, 0.0, 0.0, feature) * share * _get(work, entry))
         for entry in range(TAPS * channels, width):
             _put(work, first + entry, 0.0)
@@ -159,20 +168,28 @@ def features(padded: ndarray, parameters: ndarray, stride: int, out: ndarray) ->
 def _image_gradients(
     padded: ndarray, parameters: ndarray, stride: int, grad: ndarray, d_padded: ndarray, d_parameters: ndarray
 ) -> None:
-    channels, (rows, columns, width) = len(parameters), grad.shape
-    windows, d_windows = aligned_zeros(3 * row_entries(channels)), aligned_zeros(3 * row_entries(channels))
-    grads, work, sums = aligned_zeros(width), aligned_zeros(3 * TAPS), aligned_zeros(parameters.size)
+    channels = len(parameters)
+    rows, columns, width = grad.shape
+    windows = aligned_zeros(3 * row_entries(channels))
+    d_windows = aligned_zeros(3 * row_entries(channels))
+    grads = aligned_zeros(width)
+    work = aligned_zeros(3 * TAPS)
+    sums = aligned_zeros(parameters.size)
     for y in range(rows):
         for x in range(0, columns, LANES):
             count = min(LANES, columns - x)
             _gather_windows(padded, stride, channels, y, x, count, windows)
             _gather(grad[y].reshape(-1), x * width, width, count, grads, 0, width)
             for c in range(channels):
-                window, own = _window(windows, channels, c), parameters[c]
-                mean, expected, d_mean = _mean(window), splat(0), splat(0)
+                window = _window(windows, channels, c)
+                own = parameters[c]
+                mean = _mean(window)
+                expected = splat(0)
+                d_mean = splat(0)
                 share = _attend(mean, own, work, 0, 1)
                 for j in range(TAPS):
-                    feature, at = _filtered(window, own, j), (c * TAPS + j) * PER_FEATURE
+                    feature = _filtered(window, own, j)
+                    at = (c * TAPS + j) * PER_FEATURE
                     d_feature = where_less(0.0, feature, _get(grads, j * channels + c) * _get(work, j) * share, 0.0)
                     _put(work, TAPS + j, d_feature)
                     _put(work, 2 * TAPS + j, d_feature * feature)
@@ -207,7 +224,8 @@ def feature_gradients(
 @register_jitable(error_model="numpy")
 def _image_moments(padded: ndarray, stride: int, rows: int, columns: int, out: ndarray) -> None:
     channels = len(out)
-    windows, sums = aligned_zeros(3 * row_entries(channels)), aligned_zeros(out.size)
+    windows = aligned_zeros(3 * row_entries(channels))
+    sums = aligned_zeros(out.size)
     for y in range(rows):
         for x in range(0, columns, LANES):
             _gather_windows(padded, stride, channels, y, x, min(LANES, columns - x), windows)
@@ -235,7 +253,8 @@ def _image_moment_gradients(
     padded: ndarray, stride: int, rows: int, columns: int, slopes: ndarray, d_padded: ndarray
 ) -> None:
     channels = len(slopes)
-    windows, d_windows = aligned_zeros(3 * row_entries(channels)), aligned_zeros(3 * row_entries(channels))
+    windows = aligned_zeros(3 * row_entries(channels))
+    d_windows = aligned_zeros(3 * row_entries(channels))
     for y in range(rows):
         for x in range(0, columns, LANES):
             count = min(LANES, columns - x)

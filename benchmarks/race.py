@@ -10,19 +10,14 @@ at once on half the cores each, so that a machine whose speed drifts treats both
 """
 
 import argparse
+import itertools
 import json
-import multiprocessing
-import os
-import shutil
-import subprocess
-import sys
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
 import yaml
 
+from runs import lanes, run_from_scratch, scores
 from super_mamba.apis.evaluate import evaluate
 from super_mamba.labels.coco_file import read_split
 from super_mamba.visualization.plots import figure
@@ -31,19 +26,9 @@ from workloads import print_header, print_row
 RIVALS = ["super-mamba_n", "yolov8_n", "ultralytics/yolov8n", "ultralytics/yolo26n"]
 SWITCHES = {"RFAConv": "backbone.rfaconv", "SAM": "backbone.sam", "SE": "backbone.se", "FEM": "neck.fem"}
 ABLATION = {
-    title: " ".join(["super-mamba_n", *(f"model.{key}={title in (name, 'All')}" for name, key in SWITCHES.items())])
+    title: " ".join(["super-mamba_s", *(f"model.{key}={title in (name, 'All')}" for name, key in SWITCHES.items())])
     for title in ("None", *SWITCHES, "All")
 }
-
-
-def run_ours(model, data, minutes, folder):
-    config, *settings = model.split()
-    program = Path(sys.executable).with_name("super-mamba")
-    places = ["--data", data, "--work-dir", folder]
-    options = ["--cfg-options", "train_cfg.val_interval=1000000", *settings]  # val must not choose the weights
-    with (folder / "console.txt").open("w") as console:
-        for words in (["train", config, "--max-time", str(minutes)], ["test", config, folder / "best.pth"]):
-            subprocess.run([program, *words, *places, *options], check=True, stdout=console)
 
 
 def in_yolo_form(data, folder):
@@ -83,49 +68,23 @@ def run_ultralytics(model, data, minutes, folder):
     evaluate(data / "val.json", folder / "predictions.json", out=folder)
 
 
-def enter_lane(lanes):
-    cores = lanes.get()
-    os.sched_setaffinity(0, cores)
-    os.environ["OMP_NUM_THREADS"] = str(len(cores))
-    torch.set_num_threads(len(cores))
-
-
-def scores(model, data, minutes, out):
-    folder = out / f"{model.replace('/', '_')} {minutes:g} min".replace(" ", "_")
-    run = dict(model=model, data=str(data.resolve()), minutes=minutes, cores=len(os.sched_getaffinity(0)))
-    if not (folder / "metrics.json").is_file():
-        if (folder / "run.json").is_file():  # one of ours that was cut short
-            shutil.rmtree(folder)
-        folder.mkdir(parents=True)
-        (folder / "run.json").write_text(json.dumps(run))
-        (run_ultralytics if model.startswith("ultralytics/") else run_ours)(model, data, minutes, folder)
-    if json.loads((folder / "run.json").read_text()) != run:
-        sys.exit(f"{folder} holds a run on other data or cores. Choose another --out.")
-    return json.loads((folder / "metrics.json").read_text())
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--minutes", type=float, nargs="+", default=[3, 15])
     parser.add_argument("--models", nargs="+", default=RIVALS)
-    parser.add_argument("--ablation", action="store_true", help="super-mamba_n with none, each and all of its modules")
+    parser.add_argument("--ablation", action="store_true", help="super-mamba_s with none, each and all of its modules")
     parser.add_argument("--lanes", type=int, default=1, help="runs at once, each on its share of the cores")
     parser.add_argument("--out", type=Path, default=Path("work_dirs/race"))
     args = parser.parse_args()
     models = ABLATION if args.ablation else {model: model for model in args.models}
     times = sorted(args.minutes)
-    context = multiprocessing.get_context("spawn")
-    cores = sorted(os.sched_getaffinity(0))
-    if not 1 <= args.lanes <= len(cores):
-        parser.error(f"--lanes should be from 1 to the {len(cores)} cores")
-    lanes = context.Queue()
-    width = len(cores) // args.lanes
-    for lane in range(args.lanes):
-        lanes.put(cores[lane * width : (lane + 1) * width])
-    with ProcessPoolExecutor(args.lanes, context, enter_lane, (lanes,)) as pool:
-        jobs = {(x, t): pool.submit(scores, models[x], args.data, t, args.out) for t in times for x in models}
-        results = {title: [jobs[title, each].result() for each in times] for title in models}
+    with lanes(args.lanes) as pool:
+        jobs = {}
+        for minutes, (title, model) in itertools.product(times, models.items()):
+            train = run_ultralytics if model.startswith("ultralytics/") else run_from_scratch
+            jobs[title, minutes] = pool.submit(scores, train, model, args.data, minutes, args.out)
+        results = {title: [jobs[title, minutes].result() for minutes in times] for title in models}
 
     classes = list(read_split(args.data / "val.json").category_ids)
     print_header("On val", "Model", "Minutes", "mAP50", "mAP50-95", *(f"AP50-95: {name}" for name in classes))

@@ -16,7 +16,10 @@ def command(*words):
 
 
 def quick_train(data, work_dir, *words, config="super-mamba_n"):
-    return command("train", config, "--data", data, "--work-dir", work_dir, "--cfg-options", *SMALL_CROPS, *words)
+    start = [] if any(x in str(words) for x in ("--fine-tune", "load_from")) else ["--from-scratch"]
+    return command(
+        "train", config, *start, "--data", data, "--work-dir", work_dir, "--cfg-options", *SMALL_CROPS, *words
+    )
 
 
 def error_of(status, capsys):

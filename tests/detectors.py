@@ -7,8 +7,21 @@ from mmengine.structures import InstanceData
 from super_mamba.checkpoints.stored_model import build_model
 from super_mamba.configs import load_config
 
+# The paper's design, at a size that is quick to test.
+SMALL_PAPER = {
+    "backbone.stem_width": 8,
+    "backbone.widths": [16, 64, 128, 128],
+    "backbone.depths": [1, 1, 1, 1],
+    "neck.in_channels": [64, 128, 128],
+    "neck.out_channels": 64,
+    "neck.repeats": 1,
+    "bbox_head.head_module.in_channels": [64] * 3,
+}
+
 
 def detector(name="super-mamba_n", **changes):
+    if name == "paper":
+        return detector("super-mamba_s", **SMALL_PAPER | changes)
     torch.manual_seed(0)
     model = build_model(load_config(name, {f"model.{key}": value for key, value in changes.items()}).model, name)
     model.bbox_head.head_module.init_weights()

@@ -1,7 +1,8 @@
 # Train on crops around objects, and test on whole images at the same scale, sliced if they are large.
 # `--data` (or `data_root`) fills in the files, the classes and LoadImage's bands and scale.
 data_root = None
-longest_side = None  # resize every image to this many pixels, in place of the scale that suits the objects
+scale = None  # multiplies every image's size; by default it suits the objects
+longest_side = None  # resize every image to this many pixels, in place of a scale
 greyscale = False  # make colour images one band, as SOAR does with DOTA
 slicing = dict()  # for validation, testing and prediction, as in dict(size=1024, overlap=0.2); see docs/slicing.md
 
@@ -9,7 +10,8 @@ train_pipeline = [
     dict(type="LoadImage", cache_megabytes=2048),
     dict(type="LoadAnnotations", box_type=None),
     # Four small crops hold more objects than one large one. The large ones prepare the model for whole images.
-    dict(type="CropAroundObject", size=256, mosaic_share=0.75, zoom=(0.74, 1.35), object_share=0.85, flip=0.5),
+    # With no size, it is 256 px, or more where the objects need that.
+    dict(type="CropAroundObject", size=None, mosaic_share=0.75, zoom=(0.74, 1.35), object_share=0.85, flip=0.5),
     dict(type="GainOffsetJitter", gain=0.3, offset=30),
     dict(type="ColourJitter", hue=0.015, saturation=0.5),
 ]

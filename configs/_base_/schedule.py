@@ -1,6 +1,6 @@
 # An epoch is a crop for each training image, and more for a large scene.
-# `--epochs` and `--max-time` replace this budget.
-train_cfg = dict(type="BudgetTrainLoop", max_epochs=300, val_interval=10)
+# With no `max_epochs`, `--epochs` or `--max-time`, the budget goes by the amount of data.
+train_cfg = dict(type="BudgetTrainLoop", max_epochs=None, val_interval=None)
 val_cfg = dict(type="SlicedValLoop")
 test_cfg = dict(type="SlicedTestLoop")
 

@@ -12,4 +12,5 @@ model = dict(
         head_module=dict(type="YOLOv5HeadModule", num_classes=8, in_channels=[256, 512, 1024], widen_factor=0.25),
     ),
     train_cfg=None,
+    test_cfg=dict(vote_iou=0),
 )

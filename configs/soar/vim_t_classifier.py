@@ -35,7 +35,7 @@ test_dataloader = val_dataloader
 val_evaluator = dict(type="ClassMetric")
 test_evaluator = val_evaluator
 
-train_cfg = dict(max_epochs=200)
+train_cfg = dict(max_epochs=200, val_interval=10)
 val_cfg = dict(_delete_=True, type="ValLoop")
 test_cfg = dict(_delete_=True, type="TestLoop")
 optim_wrapper = dict(optimizer=dict(_delete_=True, type="AdamW", lr=5e-4, weight_decay=0.05, fused=True))

@@ -1,4 +1,4 @@
-# For long runs on a GPU, as the shipped weights were trained: larger batches and crops, and more regularisation.
+# For long runs on a GPU: larger batches and crops, and more regularisation.
 _base_ = "./super-mamba_n.py"
 
 train_dataloader = dict(batch_size=96, pin_memory=True, sampler=dict(power=0.5))

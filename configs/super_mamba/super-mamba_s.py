@@ -1,10 +1,21 @@
 # The paper's blocks and size: within 10% of its 8.8 M parameters and 28.4 GFLOPs.
-_base_ = "./super-mamba_n.py"
+_base_ = ["../_base_/runtime.py", "../_base_/crops.py", "../_base_/schedule.py", "../_base_/models/detector.py"]
 
 model = dict(
     backbone=dict(
-        stem_width=16, widths=[64, 128, 256, 512], depths=[2, 2, 3, 1], block=dict(gated=True), local_indices=[]
+        type="SuperMamba",
+        in_channels=3,
+        stem_width=16,
+        widths=[64, 128, 256, 512],
+        depths=[2, 2, 3, 1],
+        out_indices=[1, 2, 3],
+        block=dict(state_size=1, expansion=1.0, ffn_ratio=1.0, gated=True),
+        local_indices=[],
+        rfaconv=True,
+        input_gate=True,
+        sam=True,
+        se=True,
     ),
-    neck=dict(in_channels=[128, 256, 512], out_channels=128, repeats=2, dense=False),
+    neck=dict(type="FEMBiFPN", in_channels=[128, 256, 512], out_channels=128, repeats=2, fem=True, dense=False),
     bbox_head=dict(head_module=dict(in_channels=[128] * 3)),
 )

@@ -11,7 +11,7 @@ from super_mamba.checkpoints.transfer import transferred
 
 @pytest.mark.parametrize(
     ("name", "old_bands", "new_bands"),
-    [("super-mamba_n", 1, 3), ("super-mamba_n", 3, 4), ("yolov9_t", 3, 1), ("vim_t", 1, 4)],
+    [("super-mamba_n", 3, 1), ("paper", 1, 3), ("paper", 3, 4), ("yolov9_t", 3, 1), ("vim_t", 1, 4)],
 )
 def test_a_known_class_scores_as_before_on_the_same_picture(name, old_bands, new_bands):
     old, new = (
@@ -20,14 +20,14 @@ def test_a_known_class_scores_as_before_on_the_same_picture(name, old_bands, new
     )
     weights = as_if_trained(old, old_bands).state_dict()
     checkpoint = dict(state_dict=weights, classes=["Person", "Car", "Bus"], preprocessing=dict(bands=old_bands))
-    fresh_bias = new.bbox_head.head_module.cls_preds[0][2].bias[1].item()
+    fresh_bias = new.bbox_head.head_module.cls_preds[0][-1].bias[1].item()
     load_weights(new, transferred(new, checkpoint, ["car", "boat"], new_bands), "old")
     grey = torch.randn(1, 1, 64, 64)
     before, after = (
         model(grey.expand(-1, bands, -1, -1))[0][0] for model, bands in ((old, old_bands), (new, new_bands))
     )
     torch.testing.assert_close(after[:, 0], before[:, 1], rtol=1e-3, atol=1e-3)
-    assert new.bbox_head.head_module.cls_preds[0][2].bias[1].item() == fresh_bias
+    assert new.bbox_head.head_module.cls_preds[0][-1].bias[1].item() == fresh_bias
 
 
 def test_yolov5_keeps_its_boxes_and_its_known_classes():

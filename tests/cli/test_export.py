@@ -32,7 +32,7 @@ def all_nodes(graph):
     return [x for node in graph.node for x in [node, *(y for each in node.attribute for y in all_nodes(each.g))]]
 
 
-@pytest.mark.parametrize("name", ["soar_t", "vim_t", "yolov5_n"])
+@pytest.mark.parametrize("name", ["super-mamba_s", "soar_t", "vim_t", "yolov5_n"])
 def test_every_kind_of_detector_exports_as_a_small_standard_graph(name, tmp_path):
     profile = DataProfile(list("abcdefgh"), list(range(8)), Preprocessing())
     write_checkpoint(new_checkpoint(as_if_trained(detector(name)), load_config(name), profile), tmp_path / "x.pth")

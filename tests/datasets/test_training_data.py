@@ -15,9 +15,10 @@ from torch.utils.data import DataLoader
 
 from super_mamba.datasets.collate import stack_crops
 from super_mamba.datasets.dataset import Draw, LabelledImages
+from super_mamba.datasets.jitter import ColourJitter
 from super_mamba.datasets.profile import profile_split
 from super_mamba.datasets.sampler import RareClassSampler
-from super_mamba.datasets.transforms import ColourJitter, CropAroundObject, LoadImage
+from super_mamba.datasets.transforms import CropAroundObject, LoadImage
 from super_mamba.errors import InputError
 from super_mamba.labels.coco_file import read_split, shared_split, write_split
 from super_mamba.labels.scenes import Box, Scene

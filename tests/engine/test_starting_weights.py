@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
@@ -10,9 +9,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from commands import command, quick_train
-from super_mamba.datasets.profile import choose_scale
 from super_mamba.engine.hooks import CurvesHook
-from super_mamba.labels.scenes import Box, Scene, Split
 
 HARMFUL = "optim_wrapper.optimizer.lr=0.5"
 
@@ -76,18 +73,3 @@ def test_pycocotools_scores_what_test_writes_with_the_labels_own_ids(trained, sc
     scorer.evaluate(), scorer.accumulate(), scorer.summarize()
     assert json.loads((tmp_path / "metrics.json").read_text())["mAP"] == pytest.approx(scorer.stats[0])
     assert scorer.stats[0] > 0.3
-
-
-@pytest.mark.parametrize(
-    ("sides", "scale"),
-    [
-        (dict(a=[6] * 90 + [700] * 10), 1),
-        (dict(a=[16] * 90 + [700] * 10), 0.5),
-        (dict(a=[6] * 2, b=[512] * 98), 1),
-        (dict(a=[3] + [512] * 99), 0.25),
-        (dict(a=[40] * 50 + [256] * 50), 0.5),
-    ],
-)
-def test_the_scale_keeps_small_objects_learnable(sides, scale):
-    boxes = [Box((0, 0, side, side), name) for name in sides for side in sides[name]]
-    assert choose_scale(Split(Path("x"), [Scene(Path("x"), 999, 999, boxes)], {}, {})) == scale

@@ -49,7 +49,7 @@ def share_matched(expected, actual, pixels, of_score):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("name", ["super-mamba_n_p2", "soar_t", "vim_t", "yolov8_n", "yolov5_n"])
+@pytest.mark.parametrize("name", ["super-mamba_n", "paper", "soar_t", "vim_t", "yolov8_n", "yolov5_n"])
 def test_both_precisions_give_mmdetections_boxes(name, device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     model, images = as_if_trained(detector(name, **{"test_cfg.score_thr": 0.0002})).to(device), noise(3, 70, 90, 3)
@@ -75,7 +75,7 @@ def test_an_image_gets_the_same_boxes_whatever_came_before_or_beside_it(request)
 
 @needs_kernels
 def test_a_layer_with_no_kernel_runs_on_pytorch():
-    model, images = as_if_trained(detector()), noise(1, 64, 64, 3)
+    model, images = as_if_trained(detector("paper")), noise(1, 64, 64, 3)
     model.neck.laterals[0] = nn.Sequential(model.neck.laterals[0], nn.Softsign())
     network = TorchNetwork(model)
     assert share_matched(network(images)[0], by_mmdetection(model, images)[0], 2, 0.1) > 0.85
@@ -86,7 +86,7 @@ def test_a_layer_with_no_kernel_runs_on_pytorch():
 def test_the_head_does_the_decoding(precision, monkeypatch):
     network = TorchNetwork(as_if_trained(detector()), 0.0002, precision)
     monkeypatch.setattr(SmallObjectHead, "decode", lambda _, sides, *__: sides[..., :4] * 0 + torch.arange(1, 5))
-    assert np.unique(network(noise(1, 64, 64, 3))[0].boxes, axis=0).tolist() == [[1, 2, 3, 4]]
+    assert np.unique(network(noise(1, 64, 64, 3))[0].boxes.round(6), axis=0).tolist() == [[1, 2, 3, 4]]
 
 
 @pytest.mark.parametrize(
@@ -107,6 +107,14 @@ def test_a_norm_is_folded_only_where_that_is_exact(settings, is_folded):
     x = torch.randn(2, 4, 9, 9)
     torch.testing.assert_close(folded(block)(x), block(x))
     assert folded(block).with_norm != is_folded
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_threshold_moves_no_box_that_passes_it(precision):
+    model, images = as_if_trained(detector()), noise(1, 64, 64, 3)
+    (everything,) = TorchNetwork(model, 0, precision)(images)
+    threshold = everything.scores[19:21].mean()
+    np.testing.assert_allclose(TorchNetwork(model, threshold, precision)(images)[0].boxes, everything.boxes[:20])
 
 
 def on_kernels(function, x, threads):

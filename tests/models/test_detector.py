@@ -11,7 +11,7 @@ from scan_cases import on_backends
 from super_mamba.apis.cost import count_flops, count_parameters
 
 
-@pytest.mark.parametrize("name", ["super-mamba_n", "super-mamba_n_p2", "super-mamba_n_pgi", "vim_t", "soar_t"])
+@pytest.mark.parametrize("name", ["super-mamba_n", "paper", "super-mamba_n_p2", "super-mamba_n_pgi", "vim_t", "soar_t"])
 @pytest.mark.parametrize("boxes", [[[10, 10, 13, 13], [30, 20, 80, 60]], []])
 def test_every_parameter_gets_a_gradient(name, boxes):
     assert_all_parameters_learn(detector(name), batch(boxes, []))
@@ -27,14 +27,16 @@ def test_every_parameter_gets_a_gradient(name, boxes):
     ],
 )
 def test_each_module_switches_off(switch, part):
-    full, reduced = detector(), detector(**{switch: False})
+    full, reduced = detector("paper"), detector("paper", **{switch: False})
     assert {type(x).__name__ for x in full.modules()} - {type(x).__name__ for x in reduced.modules()} >= {part}
     assert_all_parameters_learn(reduced, batch([[10, 10, 30, 30]], []))
 
 
 @pytest.mark.parametrize(("bands", "size"), [(1, (1, 1)), (4, (33, 97)), (7, (130, 45))])
 def test_any_size_and_bands(bands, size):
-    model = detector(**{"backbone.in_channels": bands, "backbone.block.state_size": 16, "test_cfg.score_thr": 0}).eval()
+    model = detector(
+        "paper", **{"backbone.in_channels": bands, "backbone.block.state_size": 16, "test_cfg.score_thr": 0}
+    ).eval()
     with torch.no_grad():
         maps = model.extract_feat(torch.rand(1, bands, *size))
         boxes = model.test_step(batch([], bands=bands, size=size))[0].pred_instances.bboxes
@@ -52,7 +54,7 @@ def test_sizes():
 
 
 def test_loss_equals_mmyolos_on_ordinary_boxes():
-    model = detector(**{"train_cfg.assigner.least_target": 0, "bbox_head.loss_cls.loss_weight": 0.5})
+    model = detector("paper", **{"train_cfg.assigner.least_target": 0, "bbox_head.loss_cls.loss_weight": 0.5})
     assigner = dict(
         type="mmyolo.BatchTaskAlignedAssigner", num_classes=8, topk=10, alpha=0.5, beta=6, eps=1e-20, use_ciou=True
     )
@@ -81,7 +83,7 @@ def test_an_ignored_region_is_not_taught_as_background():
 
 @on_backends("numba:cpu", "torch:cpu", "triton:cuda")
 def test_the_network_compiles_as_one_graph(device):
-    model, results = detector().to(device), []
+    model, results = detector("paper").to(device), []
     images = torch.randn(2, 3, 32, 64, device=device)
     torch.compiler.reset()
     for network in (model, torch.compile(model, fullgraph=True, backend="aot_eager")):
@@ -96,7 +98,7 @@ def test_the_network_compiles_as_one_graph(device):
 @on_backends("torch:cpu", "reference:cpu", "triton:cuda", "torch:cuda", "mamba_ssm:cuda")
 def test_one_set_of_weights_serves_every_backend(device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    model, images = detector(), torch.randn(2, 3, 64, 96)
+    model, images = detector("paper"), torch.randn(2, 3, 64, 96)
     actual = model.to(device).backbone(images.to(device))
     monkeypatch.setenv("SUPER_MAMBA_SCAN", "numba")
     torch.testing.assert_close([x.cpu() for x in actual], list(model.cpu().backbone(images)), rtol=1e-3, atol=1e-3)

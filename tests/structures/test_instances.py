@@ -8,12 +8,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from shapely import affinity
-from torchvision.ops import batched_nms
+from torchvision.ops import batched_nms, box_iou
 
 from super_mamba.slicing.detection import merge
 from super_mamba.slicing.settings import MERGES, Slicing
 from super_mamba.structures import Instances
-from super_mamba.structures.overlap import nms, overlap
+from super_mamba.structures.overlap import nms, overlap, vote
 
 seeds = st.integers(0, 9999)
 
@@ -51,6 +51,16 @@ def test_nms_is_torchvisions(seed, threshold, limit):
     objects = random_objects(seed, 150).best_first()
     expected = batched_nms(*map(torch.from_numpy, (objects.boxes, objects.scores, objects.labels)), threshold)
     assert nms(objects, threshold, limit).tolist() == expected[:limit].tolist()
+
+
+@given(seeds, st.floats(0.1, 0.9))
+def test_voting_is_a_weighted_mean_of_the_overlapping_boxes(seed, threshold):
+    voters = random_objects(seed, 150)
+    winners = voters[:20]
+    overlaps = box_iou(torch.from_numpy(winners.boxes), torch.from_numpy(voters.boxes)).numpy()
+    weights = (overlaps >= threshold) * (winners.labels[:, None] == voters.labels) * voters.scores**2
+    weights *= voters.scores >= winners.scores[:, None] / 2
+    np.testing.assert_allclose(vote(winners, voters, threshold).boxes, weights @ voters.boxes / weights.sum(1)[:, None])
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,7 +53,7 @@ def convert(
     """`options` are those of the format's reader, and `patches` those of `cut_patches`."""
     if format_name not in READERS:
         raise InputError(f"{format_name} is not a known format. Choose from {', '.join(READERS)}.")
-    if not (source.is_dir() or (source.is_file() and format_name in ("yolo", "coco"))):
+    if not (source.is_dir() or (source.is_file() and format_name in ("yolo", "coco", "csv"))):
         raise InputError(f"{source} is not a folder.")
     reader = READERS[format_name]
     accepted = signature(reader).parameters
@@ -67,7 +67,7 @@ def convert(
     if infrared and "modality" in accepted:
         misplaced.append("infrared")
     if misplaced:
-        raise InputError(f"The format {format_name} has no option --{misplaced[0]}.")
+        raise InputError(f"The format {format_name} has no option --{misplaced[0].replace('_', '-')}.")
     if infrared and (patches or modality not in (None, "rgb+ir")):
         other = "--patch-size" if patches else f"--modality {modality}"
         raise InputError(f"--infrared makes pairs, so it cannot go with {other}.")

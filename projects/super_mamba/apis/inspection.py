@@ -14,7 +14,7 @@ from ..checkpoints.stored_model import build_stored_model
 from ..datasets.profile import DataProfile
 from ..datasets.sampler import RareClassSampler
 from ..datasets.transforms import sample_objects
-from ..engine.fitting import config_profile, fit_loader
+from ..engine.fitting import config_profile, fit_crops, fit_loader
 from ..errors import InputError
 from ..media.preprocessing import for_display, scaled_size
 from ..media.rasters import require_at_most
@@ -34,6 +34,7 @@ def draw_training_samples(config: Config, count: int, path: Path) -> None:
     profile = config_profile(config, split)
     loader = config.train_dataloader
     fit_loader(config, "train", profile, split)
+    fit_crops(config, split, profile.preprocessing)
     with DefaultScope.overwrite_default_scope("mmdet"):
         dataset = DATASETS.build(loader.dataset)
         sampler = DATA_SAMPLERS.build(
@@ -79,7 +80,7 @@ def draw_heat_maps(source: str, image: Path, path: Path) -> None:
     with torch.no_grad():
         inputs = model.data_preprocessor(dict(inputs=[pixels]))["inputs"]
         heats = [(x[0] - x[0].mean((1, 2), keepdim=True)).norm(dim=0).numpy() for x in model.extract_feat(inputs)]
-    names = [f"P{int(math.log2(stride))}" for stride in model.bbox_head.featmap_strides]
+    names = [f"P{int(math.log2(model.bbox_head.featmap_strides[0])) + level}" for level in range(len(heats))]
     picture = view.picture()
     extent = picture.shape[1] * inputs.shape[3] / size[0], picture.shape[0] * inputs.shape[2] / size[1]
     plot_heat_maps(picture, dict(zip(names, heats, strict=True)), extent, path)

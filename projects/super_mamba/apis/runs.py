@@ -8,7 +8,8 @@ from mmengine import Config
 from ..checkpoints.stored_layers import bring_layers
 from ..configs import is_classifier, kind, nested_dicts
 from ..console import console
-from ..datasets.profile import DataProfile, check_images, load_split, object_sides, require_bands, require_known_classes
+from ..datasets.profile import DataProfile, check_images, load_split, require_bands, require_known_classes
+from ..datasets.scaling import object_sides
 from ..devices import choose_device
 from ..engine.fitting import fit_evaluator, fit_loader
 from ..engine.runner import DetectionRunner
@@ -54,7 +55,9 @@ def build_runner(config: Config, stage: str, start_from: tuple[str | Path, dict]
     backend = scan_backend(device.type)
     if start_from:
         config.load_from = str(start_from[0])
-        if changed := bring_layers(config, start_from[1], start_from[0], is_training=stage == "val"):
+        if not config.get("starts_from_base") and (
+            changed := bring_layers(config, start_from[1], start_from[0], stage == "val")
+        ):
             parts = dict.fromkeys(name.split(".")[1] for name in changed)
             console.print(f"{start_from[0]} brings its own layers, which differ in: {', '.join(parts)}.")
     if device.type == "cuda" and device.index is not None:

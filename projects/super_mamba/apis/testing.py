@@ -27,7 +27,7 @@ from ..visualization.saving import DrawingPaths, save_picture
 from .evaluate import write_report
 from .runs import build_runner, config_split, fit_scoring
 
-_PROTOCOLS = dict(coco="BoxMetric", dota="DotaMetric")
+_PROTOCOLS = dict(coco="BoxMetric", dota="DotaMetric", points="PointMetric")
 
 
 def _metric_configs(config: Config) -> list[Any]:
@@ -87,7 +87,7 @@ def _fit(config: Config, source: str | Path, checkpoint: dict, split_name: str |
 def _draw_mistakes(metric: BoxMetric, profile: DataProfile, paths: DrawingPaths) -> None:
     detections = metric.detections[metric.detections.scores >= metric.score_thr]
     for index, scene in enumerate(tracked(metric.split.scenes, "Drawing")):
-        marks = mistake_marks(detections[detections.images == index], scene, metric.report.classes)
+        marks = mistake_marks(detections[detections.images == index], scene, metric.report.classes, metric.protocol)
         picture = draw_view(profile.preprocessing.open(scene.path, scene.partner), marks)
         save_picture(picture, paths.claim(index), paths.out)
     for note in paths.notes():
@@ -144,7 +144,7 @@ def test(
         _set_scoring(config, show_dir, metric, max_detections=max_dets, score_thr=score_thr)
         profile = _fit(config, checkpoint, stored, split)
         _set_loop(config, precision, tta)
-        config.update(resume=False, fine_tune=None)
+        config.update(resume=False, fine_tune=None, starts_from_base=False)
         config.get("default_hooks", {}).pop("ema", None)  # a checkpoint's weights are already the averaged ones
         dump = OutputFolder(Path(out).parent).writing(Path(out)) if out and is_main_process() else nullcontext(out)
         with dump as pickle_path:

@@ -16,7 +16,7 @@ from ..console import console
 from ..devices import choose_device
 from ..distributed import processes
 from ..engine.checkpoint_hook import BestAndLastHook
-from ..engine.fitting import needs_data
+from ..engine.fitting import IMAGE_SETTINGS, needs_data
 from ..errors import InputError
 from ..evaluation.scoring import headline
 from ..files import naming_when_full, relative_path
@@ -43,7 +43,12 @@ def _set_budget(config: Config, resumed: dict | None, epochs: int | None, minute
         schedulers = config.get("param_scheduler") or []
         for scheduler in schedulers if isinstance(schedulers, list) else [schedulers]:
             spans_the_run = kind(scheduler).startswith(("Cosine", "Poly", "Linear", "OneCycle"))
-            if spans_the_run and not loop.get("max_epochs") and not {"end", "T_max", "total_steps"} & scheduler.keys():
+            if (
+                spans_the_run
+                and loop.get("max_minutes")
+                and not loop.get("max_epochs")
+                and not {"end", "T_max", "total_steps"} & scheduler.keys()
+            ):
                 raise InputError(f"{kind(scheduler)} cannot follow --max-time. Give it an end, or use BudgetLR.")
     elif minutes:
         raise InputError("--max-time needs train_cfg.type=BudgetTrainLoop.")
@@ -119,6 +124,7 @@ def train(
     max_time: float | None = None,
     resume: bool | str | Path = False,
     fine_tune: str | Path | None = None,
+    from_scratch: bool = False,
     amp: bool = False,
     auto_scale_lr: bool = False,
     device: str | None = None,
@@ -142,7 +148,7 @@ def train(
         config.cfg_options = [*config.cfg_options, ("optim_wrapper.precision", "mixed")]
     with processes(launcher, config.get("device")) as config.launcher:
         # As in MMEngine, a config that has both `resume` and `load_from` resumes that file.
-        start = starting_point(config, None if resume is True else resume or config.get("load_from"))
+        start = starting_point(config, None if resume is True else resume or config.get("load_from"), from_scratch)
         resumed = start[1].get("config") if start and config.get("resume") else None
         if resumed:
             restore_options(config, resumed)
@@ -150,6 +156,6 @@ def train(
         _set_options(config, auto_scale_lr)
         if needs_data(config, "train"):
             fit_to_data(config, start)
-        elif needs_data(config, "val") or config.get("longest_side") or config.get("greyscale"):
+        elif needs_data(config, "val") or any(map(config.get, IMAGE_SETTINGS)):
             raise InputError("The config names its own training labels, so it must name val's, and its own scale.")
         return _run(config, start, resumed)

@@ -2,14 +2,24 @@
 
 from dataclasses import replace
 
+import numpy as np
 from mmengine import Config
 
 from ..checkpoints.format import FORMAT
-from ..configs import is_classifier
+from ..configs import is_classifier, kind, parts_of_kind
 from ..console import console
 from ..datasets.leaks import leak_warnings, split_fingerprints
-from ..datasets.profile import DataProfile, check_images, object_sides, require_bands, require_known_classes
-from ..engine.fitting import config_profile, fit_loader, fit_model, fit_pipelines, needs_data
+from ..datasets.profile import DataProfile, check_images, require_bands, require_known_classes
+from ..datasets.scaling import CROP_SIZE, object_sides
+from ..engine.fitting import (
+    add_coarse_level,
+    config_profile,
+    fit_crops,
+    fit_loader,
+    fit_model,
+    fit_pipelines,
+    needs_data,
+)
 from ..errors import InputError
 from ..labels.coco_file import read_split
 from ..labels.scenes import Split
@@ -59,7 +69,25 @@ def _starting_profile(config: Config, train: Split, start: Start | None) -> Data
     )
 
 
+def _fit_to_objects(config: Config, train: Split, profile: DataProfile, start: Start | None) -> None:
+    """Choose the crops and the levels. Say in one line what was chosen, as the options that would override it."""
+    crop_size = fit_crops(config, train, profile.preprocessing)
+    choices = []
+    if parts_of_kind(config.train_dataloader, "LoadImage") and not (config.get("scale") or config.get("longest_side")):
+        choices.append(f"scale={profile.preprocessing.scale:g}")
+    kinds = [kind(step) for step in config.train_dataloader.dataset.get("pipeline", ())]
+    if crop_size and "CropAroundObject" in kinds:
+        choices.append(f"train_dataloader.dataset.pipeline.{kinds.index('CropAroundObject')}.size={crop_size}")
+    has_own_layers = start is None or config.get("starts_from_base")
+    if has_own_layers and (crop_size or 0) > CROP_SIZE and (strides := add_coarse_level(config)):
+        choices.append(f"model.bbox_head.head_module.featmap_strides={','.join(map(str, strides))}")
+    if choices and not config.get("resume"):
+        low, high = np.percentile(object_sides(train), [5, 95])
+        console.print(f"Chosen for objects of {low:.0f} to {high:.0f} px: --cfg-options {' '.join(choices)}")
+
+
 def fit_to_data(config: Config, start: Start | None) -> None:
+    """Check the train and val splits, and set the config's files, classes, bands, scale and crops."""
     train = config_split(config, "train")
     profile = _starting_profile(config, train, start)
     val = config_split(config, "val") if needs_data(config, "val") else None
@@ -71,4 +99,5 @@ def fit_to_data(config: Config, start: Start | None) -> None:
     _name_empty_boxes(train)
     _name_leaks(train, val, start)
     fit_loader(config, "train", profile, train)
+    _fit_to_objects(config, train, profile, start)
     fit_model(config, profile)

@@ -23,6 +23,7 @@ FORMAT = "super-mamba"
 FORMAT_VERSION = 1
 _DESCRIPTION = "config", "classes", "category_ids", "preprocessing", "training_images"
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
+BASE_WEIGHTS = "super-mamba_n_base"  # what training starts from, wherever they fit
 
 
 def new_checkpoint(model: nn.Module, config: Config, profile: DataProfile, **meta: Any) -> dict:

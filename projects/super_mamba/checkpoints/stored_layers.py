@@ -48,6 +48,14 @@ def _with_stored_layers(model: dict, stored: dict) -> dict:
     return merged
 
 
+def has_layers_of(config: Config, checkpoint: dict) -> bool:
+    """Whether a config's own layers are those of one of our detectors' checkpoints."""
+    if kind(config.model) not in _OUR_DETECTORS:
+        return False
+    model = config.model.to_dict()
+    return not any(differences(_with_stored_layers(model, checkpoint["config"]["model"]), model, "model"))
+
+
 def bring_layers(config: Config, checkpoint: dict, source: str | Path, is_training: bool) -> list[str]:
     """Put a checkpoint's layers into a config for one of our detectors, and give the settings that this changes.
 

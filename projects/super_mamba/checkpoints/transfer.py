@@ -1,6 +1,7 @@
-"""Fitting trained weights to other classes and bands."""
+"""Fitting trained weights to other classes, bands and levels."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from mmyolo.models.dense_heads import YOLOv5HeadModule, YOLOv8HeadModule
 from torch import Tensor, nn
 
 from ..identity import ClassIndex
-from ..models import CropClassifier
+from ..models import CropClassifier, SlimHeadModule
 from ..models.layers.rfaconv import RFAConv
 
 Weights = dict[str, Tensor]
@@ -80,9 +81,20 @@ def _fit_bands(weights: Weights, model: nn.Module, old_bands: int, bands: int) -
             weights[f"{name}.weight"] = (weights[f"{name}.weight"].float().movedim(1, -1) @ shares).movedim(-1, 1)
 
 
+def _fit_levels(weights: Weights, model: nn.Module) -> None:
+    """Start each level that the stored head lacks from the one below it."""
+    for name, module in model.named_modules():
+        if isinstance(module, SlimHeadModule):
+            for towers, level in product(("cls_preds", "reg_preds"), range(1, module.num_levels)):
+                for key in module.get_submodule(f"{towers}.{level}").state_dict():
+                    if (below := weights.get(f"{name}.{towers}.{level - 1}.{key}")) is not None:
+                        weights.setdefault(f"{name}.{towers}.{level}.{key}", below)
+
+
 def transferred(model: nn.Module, checkpoint: dict, classes: Sequence[str], bands: int) -> Weights:
     """Give a checkpoint's weights for `model`. A class that it does not know keeps the model's starting values."""
     weights = dict(checkpoint["state_dict"])
+    _fit_levels(weights, model)
     _fit_classes(weights, model, checkpoint["classes"], classes)
     if bands != checkpoint["preprocessing"]["bands"]:
         _fit_bands(weights, model, checkpoint["preprocessing"]["bands"], bands)

@@ -1,4 +1,4 @@
-"""Convert a dataset's labels to COCO JSON. No image is copied, unless patches are asked for."""
+"""Convert a dataset's labels to COCO JSON. No image is copied; patches and video frames are written."""
 
 import argparse
 from pathlib import Path
@@ -7,11 +7,26 @@ from ..errors import InputError
 from .options import positive, score
 
 DROPPED_TO_SHOW = 20
+READERS_OPTIONS = (
+    "size",
+    "classes",
+    "fold",
+    "lists",
+    "version",
+    "names",
+    "columns",
+    "point_size",
+    "first_frame",
+    "every",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "format", metavar="FORMAT", type=str.lower, help="vedai, m3fd, llvip, hit-uav, dota, voc, yolo or coco"
+        "format",
+        metavar="FORMAT",
+        type=str.lower,
+        help="vedai, m3fd, llvip, hit-uav, dota, voc, yolo, coco, masks or csv",
     )
     parser.add_argument("source", metavar="SRC", type=Path, help="the dataset's folder")
     parser.add_argument("out", metavar="OUT", type=Path, help="where to write <split>.json")
@@ -31,6 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fold", type=int, choices=range(1, 11), metavar="1..10", help="an official fold, not the 7:2:1 split"
     )
     parser.add_argument_group("m3fd").add_argument("--lists", action="store_true", help="require the lists in meta/")
+    parser.add_argument_group("masks").add_argument(
+        "--names", metavar="NAMES", help="one class for all values, or as in car,ship or 1=car,2=ship"
+    )
+    csv = parser.add_argument_group("csv")
+    csv.add_argument("--columns", metavar="NAMES", help="as in image,xmin,ymin,xmax,ymax,class; default: the header")
+    csv.add_argument("--point-size", type=positive(float), metavar="N", help="the box around a point (default: 12 px)")
+    csv.add_argument("--first-frame", type=int, choices=[0, 1], help="default: 0 if a row has that, and else 1")
+    csv.add_argument("--every", type=positive(int), metavar="N", help="keep one in N of a video's labelled frames")
     dota = parser.add_argument_group("dota")
     dota.add_argument(
         "--version",
@@ -54,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
     from ..apis.convert import convert, summary_rows
     from ..console import console, print_table
 
-    options = _given(size=args.size, classes=args.classes, fold=args.fold, lists=args.lists, version=args.version)
+    options = _given(**{name: getattr(args, name) for name in READERS_OPTIONS})
     patches = _given(size=args.patch_size, gap=args.gap, scales=args.scales, least_area=args.area_thr)
     if patches and not args.patch_size:
         raise InputError("--gap, --scales and --area-thr need --patch-size.")

@@ -8,7 +8,7 @@ from .options import add_score_thr, positive
 
 
 def add_scoring(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--metric", choices=["coco", "dota"], help="the protocol (default: coco)")
+    parser.add_argument("--metric", choices=["coco", "dota", "points"], help="the protocol (default: coco)")
     parser.add_argument(
         "--max-dets",
         type=positive(int),
@@ -33,6 +33,7 @@ def print_metrics(metrics: dict[str, Any]) -> None:
         return [title, *("n/a" if metrics[key] is None else f"{metrics[key]:.3f}" for key in keys)]
 
     titles = dict(AP50="AP50", AP75="AP75", AP="AP50-95", precision="Precision", recall="Recall", f1="F1", iou="IoU")
+    titles["pd"] = "Pd"
     by_class = [key.split("/", 1) for key in metrics if "/" in key and key.partition("/")[0] in titles]
     kinds = {kind: title for kind, title in titles.items() if kind in dict(by_class)}
     classes = dict.fromkeys(name for _, name in by_class)

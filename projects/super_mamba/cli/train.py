@@ -8,7 +8,9 @@ from .options import add_config_and_data, add_device_and_launcher, positive
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_and_data(parser)
     parser.add_argument("--work-dir", metavar="DIR", help="for weights and logs (default: work_dirs/<config's name>)")
-    parser.add_argument("--epochs", type=positive(int), metavar="N", help="train for N epochs")
+    parser.add_argument(
+        "--epochs", type=positive(int), metavar="N", help="train for N epochs (default: by the amount of data)"
+    )
     parser.add_argument(
         "--max-time", type=positive(float), metavar="MINUTES", help="fit the whole schedule into this time"
     )
@@ -26,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fine-tune", metavar="MODEL", help="start from a checkpoint or shipped weights, of any classes and bands"
     )
+    parser.add_argument("--from-scratch", action="store_true", help="do not start from the shipped base weights")
     parser.add_argument(
         "--amp", action="store_true", help="fp16 on a GPU without bf16; bf16 is the default wherever it is fast"
     )
@@ -43,6 +46,7 @@ def run(args: argparse.Namespace) -> None:
         max_time=args.max_time,
         resume=True if args.resume == "auto" else args.resume,  # MMDetection's word for the latest
         fine_tune=args.fine_tune,
+        from_scratch=args.from_scratch,
         amp=args.amp,
         auto_scale_lr=args.auto_scale_lr,
         device=args.device,

@@ -1,25 +1,19 @@
 """What a model needs to know about a dataset, found by checking all of it before any work starts."""
 
-import logging
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from ..console import tracked
 from ..errors import InputError
-from ..identity import ClassIndex, distinct_classes, folded
+from ..identity import ClassIndex, distinct_classes
 from ..labels.coco_file import shared_split
 from ..labels.scenes import Scene, Split
 from ..media.opening import open_raster, read_header
 from ..media.preprocessing import Preprocessing, has_transparency
 from ..media.rasters import MAX_PIXELS, require_at_most
+from .scaling import choose_scale, object_sides
 
-# Training crops must hold whole objects. Images shrink if more than 5% of the objects are longer than this, in pixels.
-LONGEST_USUAL_SIDE = 128
-# But the smallest 5% of the objects, and each class's median, do not shrink below this. It is the finest stride.
-LEAST_LEARNABLE_SIDE = 8
 LAST_BANDS_TO_LOOK_AT = 8
 
 
@@ -101,32 +95,12 @@ def require_bands(split: Split, found: int, preprocessing: Preprocessing) -> Non
         raise InputError(f"The images of {split.path} have {found} bands, and the model takes {preprocessing.bands}.")
 
 
-def object_sides(split: Split) -> np.ndarray:
-    """The longer side of every object. A split must have objects to be trained or validated on."""
-    corners = np.array([box.corners for scene in split.scenes for box in scene.boxes if not box.ignored])
-    if not len(corners):
-        raise InputError(f"{split.path} has no labelled objects.")
-    return (corners[:, 2:] - corners[:, :2]).max(1)
-
-
-def choose_scale(split: Split) -> float:
-    """Shrink images so that large objects fit the training crops, as far as that leaves the small ones learnable."""
-    sides = object_sides(split)
-    names = np.array([folded(str(box.name)) for scene in split.scenes for box in scene.boxes if not box.ignored])
-    for_large = LONGEST_USUAL_SIDE / max(np.percentile(sides, 95), LONGEST_USUAL_SIDE)
-    small_side = min(np.percentile(sides, 5), *(np.median(sides[names == name]) for name in np.unique(names)))
-    for_small = LEAST_LEARNABLE_SIDE / max(small_side, LEAST_LEARNABLE_SIDE)
-    if for_small > for_large:
-        logging.getLogger("super_mamba").warning(
-            f"Objects run from {small_side:.0f} to over {LONGEST_USUAL_SIDE / for_large:.0f} px. The scale of "
-            f"{for_small:.3g} keeps the small ones learnable; the largest may need larger crops."
-        )
-    return round(float(max(for_large, for_small)), 3)
-
-
-def profile_split(split: Split, longest_side: int | None = None, greyscale: bool = False) -> DataProfile:
+def profile_split(
+    split: Split, longest_side: int | None = None, greyscale: bool = False, scale: float | None = None
+) -> DataProfile:
+    """Check a training split, and find its classes and bands. With no `scale` or `longest_side`, choose the scale."""
     object_sides(split)
-    scale = 1.0 if longest_side else choose_scale(split)
+    scale = 1.0 if longest_side else scale or choose_scale(split)
     bands = check_images(split)
     if greyscale and bands not in (1, 3):
         raise InputError(f"greyscale=True is for colour images, and those of {split.path} have {bands} bands.")

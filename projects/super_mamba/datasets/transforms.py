@@ -1,6 +1,6 @@
-"""Pipeline steps. Images are [height, width, bands] of uint8, and boxes are NumPy arrays of corners."""
+"""Pipeline steps that load and crop. Images are [height, width, bands] of uint8, and boxes are arrays of corners."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -16,6 +16,7 @@ from torch.utils.data import get_worker_info
 from ..media.preprocessing import Preprocessing, in_fours, resize, scaled_size
 from ..media.stretch import MID_GREY
 from ..structures import Instances
+from .scaling import CROP_SIZE
 
 Range = tuple[float, float]
 LEAST_SIDE = 2  # an object that a whole image's shrinking leaves shorter than this, in pixels, cannot be learned
@@ -48,14 +49,20 @@ class LoadImage(BaseTransform):
         cache_megabytes: Decoded images are kept up to this size, which a loader's workers divide among themselves. The
             latest is kept in any case, for the next patch of the same scene.
         resize_boxes: Whether the boxes go to the model's scale with the image. For scoring, they must not.
-        copy: Whether later steps get a copy of a kept image. A step that only reads it, such as a crop, needs none.
+        before_crop: Whether one of our crops is the next step to touch the image. That needs no copy of a kept image,
+            and does any enlarging itself, so that only its patch is enlarged.
         settings: Those of `Preprocessing`. With `bgr`, colours come out reversed.
     """
 
-    def __init__(self, cache_megabytes: int = 0, resize_boxes: bool = True, copy: bool = True, **settings: Any) -> None:
+    def __init__(
+        self, cache_megabytes: int = 0, resize_boxes: bool = True, before_crop: bool = False, **settings: Any
+    ) -> None:
         self.preprocessing = Preprocessing(**settings)
         self.resize_boxes = resize_boxes
-        self.copy = copy
+        self.before_crop = before_crop
+        is_enlarged_later = before_crop and not self.preprocessing.longest_side
+        self._later_zoom = max(self.preprocessing.scale, 1) if is_enlarged_later else 1
+        self._loading = replace(self.preprocessing, scale=self.preprocessing.scale / self._later_zoom)
         self._cache: dict[str, dict] = {}
         self._latest: dict[str, dict] = {}
         self._cache_bytes = cache_megabytes * 2**20
@@ -67,11 +74,11 @@ class LoadImage(BaseTransform):
 
     def can_keep(self, sizes: Iterable[tuple[int, int]]) -> bool:
         """Whether this process's cache has room for all images of these widths and heights."""
-        pixels = sum(width * height * self.preprocessing.scale_for(width, height) ** 2 for width, height in sizes)
+        pixels = sum(width * height * self._loading.scale_for(width, height) ** 2 for width, height in sizes)
         return pixels * self.preprocessing.bands <= self._room()
 
     def _resized(self, original: np.ndarray) -> dict:
-        image = self.preprocessing.resized(original)
+        image = self._loading.resized(original)
         factors = image.shape[1] / original.shape[1], image.shape[0] / original.shape[0]
         return dict(img=image, img_shape=image.shape[:2], ori_shape=original.shape[:2], scale_factor=factors)
 
@@ -90,10 +97,10 @@ class LoadImage(BaseTransform):
         return loaded
 
     def transform(self, results: dict) -> dict:
-        results = results | self._loaded(results)
+        results = results | self._loaded(results) | dict(later_zoom=self._later_zoom)
         if self.preprocessing.bgr:
             results["img"] = results["img"][..., ::-1].copy()
-        elif self.copy:
+        elif not self.before_crop:
             results["img"] = results["img"].copy()
         factors = np.tile(results["scale_factor"], 2)
         if self.resize_boxes and (factors != 1).any():
@@ -109,11 +116,6 @@ def only_loading(dataset: Any) -> Preprocessing | None:
     steps = getattr(getattr(dataset, "pipeline", None), "transforms", ())
     changing = [step for step in steps if not isinstance(step, KeepPath | LoadAnnotations | PackDetInputs)]
     return changing[0].preprocessing if len(changing) == 1 and isinstance(changing[0], LoadImage) else None
-
-
-def _as_bytes(image: np.ndarray) -> np.ndarray:
-    """Some of MMDetection's steps give floats."""
-    return image if image.dtype == np.uint8 else image.round().clip(0, 255).astype(np.uint8)
 
 
 def _warped(image: np.ndarray, gains: np.ndarray, shifts: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -136,7 +138,9 @@ class CropAroundObject(BaseTransform):
     """A patch of the image, resized to fit `size` x `size` and perhaps mirrored.
 
     Args:
-        zoom: The range of the magnification. The patch is the square that fills the crop at it.
+        size: By default it is 256, or with `--data` what the objects need.
+        zoom: The range of the magnification. The patch is the square that fills the crop at it. With more than two
+            numbers, the range between each pair of neighbours has an equal share of the crops.
         patch: In place of `zoom`, ranges of the patch's width and of its height, in pixels at the model's scale. The
             patch keeps its shape, and grey fills the rest of the crop.
         object_share: The share of patches that hold a chosen object. The others lie anywhere, so most are background.
@@ -149,8 +153,8 @@ class CropAroundObject(BaseTransform):
 
     def __init__(
         self,
-        size: int = 256,
-        zoom: Range = (0.74, 1.35),
+        size: int | None = None,
+        zoom: Sequence[float] = (0.74, 1.35),
         patch: tuple[Range, Range] | None = None,
         object_share: float = 0.85,
         whole_share: float = 0,
@@ -158,8 +162,9 @@ class CropAroundObject(BaseTransform):
         least_visible: float = 0.35,
         mosaic_share: float = 0,
     ) -> None:
-        self.size = size
+        self.size = size or CROP_SIZE
         self.log_zoom = np.log(zoom)
+        self._quantiles = np.linspace(0, 1, len(zoom))
         self.patch = None if patch is None else np.array(patch, float)
         if self.patch is not None and (self.patch.shape != (2, 2) or self.patch.min() < 1):
             raise ValueError(f"patch should be ((least width, most width), (least height, most height)), not {patch}")
@@ -176,7 +181,7 @@ class CropAroundObject(BaseTransform):
         elif self.patch is not None:
             sides = np.array([np.random.uniform(*lengths) for lengths in self.patch])
         else:
-            return np.exp(np.random.uniform(*self.log_zoom)), np.array([size, size])
+            return np.exp(np.interp(np.random.random(), self._quantiles, self.log_zoom)), np.array([size, size])
         zoom = size / sides.max()
         return zoom, (sides * zoom).round().clip(min=1).astype(int)
 
@@ -196,6 +201,8 @@ class CropAroundObject(BaseTransform):
         image = np.atleast_3d(results["img"])
         extent = np.array(image.shape[1::-1])
         zoom, filled = self._shape(len(crop), extent if is_whole else None)
+        if not is_whole:
+            zoom *= results.get("later_zoom", 1)
         objects = sample_objects(results).scaled(zoom)
         origin = self._origin(results, objects, extent * zoom, filled)
         objects = objects.moved(-origin)
@@ -236,39 +243,3 @@ class CropAroundObject(BaseTransform):
             gt_bboxes_labels=objects.labels,
             gt_ignore_flags=objects.ignored,
         )
-
-
-@TRANSFORMS.register_module()
-class GainOffsetJitter(BaseTransform):
-    """Change contrast by up to the share `gain` and brightness by up to `offset`, as a sensor's auto-exposure does."""
-
-    def __init__(self, gain: float = 0.3, offset: float = 30) -> None:
-        self.gain = gain
-        self.offset = offset
-
-    def transform(self, results: dict) -> dict:
-        gain, offset = np.random.uniform(-1, 1, 2) * (self.gain, self.offset)
-        table = ((np.arange(256) - MID_GREY) * (1 + gain) + MID_GREY + offset).round().clip(0, 255).astype(np.uint8)
-        return results | dict(img=np.atleast_3d(cv2.LUT(_as_bytes(results["img"]), table)))
-
-
-@TRANSFORMS.register_module()
-class ColourJitter(BaseTransform):
-    """Turn the hue by up to the share `hue` of a circle, and change saturation by up to the share `saturation`.
-
-    It touches a three-band image, and the colour half of a pair. Infrared and multi-band images pass unchanged.
-    """
-
-    def __init__(self, hue: float = 0.015, saturation: float = 0.5) -> None:
-        self.hue = hue
-        self.saturation = saturation
-
-    def transform(self, results: dict) -> dict:
-        image = np.atleast_3d(results["img"])
-        if image.shape[2] != 3 and not results.get("partner"):
-            return results
-        turn, gain = np.random.uniform(-1, 1, 2) * (256 * self.hue, self.saturation)
-        levels = np.arange(256)
-        table = np.dstack([(levels + round(turn)) % 256, (levels * (1 + gain)).clip(0, 255), levels]).astype(np.uint8)
-        changed = cv2.LUT(cv2.cvtColor(_as_bytes(image[..., :3]), cv2.COLOR_RGB2HSV_FULL), table)
-        return results | dict(img=np.dstack([cv2.cvtColor(changed, cv2.COLOR_HSV2RGB_FULL), image[..., 3:]]))

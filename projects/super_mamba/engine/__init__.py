@@ -2,7 +2,7 @@
 
 from .. import models
 from ..checkpoints import mmdet_loading
-from ..datasets import collate, dataset, objects, sampler, transforms
+from ..datasets import collate, dataset, jitter, objects, sampler, transforms
 from ..evaluation import classification, metrics
 from . import checkpoint_hook, hooks, loop, muon, optimization, schedulers, scoring_loops
 
@@ -12,6 +12,7 @@ __all__ = [
     "collate",
     "dataset",
     "hooks",
+    "jitter",
     "loop",
     "metrics",
     "mmdet_loading",

@@ -88,7 +88,7 @@ class BestAndLastHook(Hook):
             self._resume(runner, loaded)
         elif any((self._folder / name).exists() for name in ("last.pth", "best.pth")):
             raise InputError(f"{self._folder} holds an earlier run's weights. Resume it, or choose another work_dir.")
-        elif loaded and runner.val_loop:
+        elif loaded and runner.val_loop and not runner.cfg.get("starts_from_base"):  # which know other classes
             self._score_start(runner, loaded, runner._load_from)
 
     def _resume(self, runner: Any, resumed: dict) -> None:

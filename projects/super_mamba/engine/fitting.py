@@ -1,5 +1,6 @@
 """Fitting a config to a dataset."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
@@ -8,14 +9,16 @@ from mmengine import Config
 
 from ..configs import bands_key, kind, nested_dicts, parts_of_kind
 from ..datasets.pipeline_reading import as_the_pipeline_reads, described_profile, reverses_colours
-from ..datasets.profile import DataProfile, profile_split
+from ..datasets.profile import DataProfile, profile_split, scene_size
+from ..datasets.scaling import choose_crop_size
 from ..errors import InputError
 from ..identity import ClassIndex
 from ..labels.scenes import Split
 from ..media.preprocessing import Preprocessing
 
+IMAGE_SETTINGS = "scale", "longest_side", "greyscale"
 _OUR_DATASETS = "LabelledImages", "LabelledObjects"
-_METRICS_WITH_LABEL_FILES = "BoxMetric", "DotaMetric", "CocoMetric"
+_METRICS_WITH_LABEL_FILES = "BoxMetric", "DotaMetric", "PointMetric", "CocoMetric"
 
 
 def datasets_of(part: dict) -> Iterator[dict]:
@@ -35,11 +38,13 @@ def needs_data(config: Config, stage: str) -> bool:
 
 def config_profile(config: Config, train: Split) -> DataProfile:
     """Find the classes, bands and scale for training a config on a split."""
-    if not parts_of_kind(config.train_dataloader, "LoadImage") and (
-        config.get("longest_side") or config.get("greyscale")
-    ):
-        raise InputError("longest_side and greyscale need a pipeline that starts with LoadImage.")
-    profile = profile_split(train, config.get("longest_side"), config.get("greyscale", False))
+    given = [name for name in IMAGE_SETTINGS if config.get(name)]
+    if given and not parts_of_kind(config.train_dataloader, "LoadImage"):
+        raise InputError(f"{given[0]} needs a pipeline that starts with LoadImage.")
+    scale = config.get("scale")
+    if scale is not None and (config.get("longest_side") or not isinstance(scale, int | float) or not 0 < scale <= 16):
+        raise InputError(f"scale is {scale!r}. It should be above 0 and at most 16, and cannot go with longest_side.")
+    profile = profile_split(train, config.get("longest_side"), config.get("greyscale", False), scale)
     return replace(profile, preprocessing=as_the_pipeline_reads(config, config.train_dataloader, profile.preprocessing))
 
 
@@ -64,7 +69,33 @@ def fit_pipelines(config: Config, stage: str, preprocessing: Preprocessing) -> N
         for step in parts_of_kind(dataset, "LoadImage"):
             step.update(asdict(preprocessing), bgr=is_bgr)
             if [x for x in kinds if x != "LoadAnnotations"][1:2] in (["CropAroundObject"], ["CropObject"]):
-                step["copy"] = False
+                step["before_crop"] = True
+
+
+def fit_crops(config: Config, train: Split, preprocessing: Preprocessing) -> int | None:
+    """Give each crop that has no size the one that the objects need, and return that."""
+    unsized = [step for step in parts_of_kind(config.train_dataloader, "CropAroundObject") if not step.get("size")]
+    if not unsized:
+        return None
+    scale = statistics.median(preprocessing.scale_for(*scene_size(scene)) for scene in train.scenes[:100])
+    size = choose_crop_size(train, scale)
+    for step in unsized:
+        step["size"] = size
+    return size
+
+
+def add_coarse_level(config: Config) -> list[int] | None:
+    """Give the head a level for large objects, if the config allows that and has a map to spare. Give the strides."""
+    head = config.model.get("bbox_head", {}).get("head_module", {})
+    is_given = any(key.endswith("featmap_strides") for key, _ in config.get("cfg_options", []))
+    if (
+        not config.get("fit_levels")
+        or is_given
+        or len(head.get("in_channels", ())) <= len(head.get("featmap_strides", ()))
+    ):
+        return None
+    head.featmap_strides = [*head.featmap_strides, 2 * head.featmap_strides[-1]]
+    return head.featmap_strides
 
 
 def _require_the_files_order(split: Split, classes: list[str], part: dict) -> None:

@@ -33,6 +33,8 @@ class ProgressHook(Hook):
         self._report = self._bar.enter_context(progress())
         self._started = time.monotonic()
         self._done = 0.0
+        self._first_report: tuple[int, float] | None = None  # its step and minutes
+        self._has_estimated = False
 
     def after_run(self, runner: Any) -> None:
         self._bar.close()
@@ -41,6 +43,20 @@ class ProgressHook(Hook):
 
     def _minutes(self, runner: Any) -> float:
         return (runner.message_hub.get_info("seconds") or time.monotonic() - self._started) / 60
+
+    def _estimate_once(self, runner: Any, step: int) -> None:
+        """Say how long a budget of epochs will take. The first steps are left out, being slow."""
+        if self._first_report is None:
+            self._first_report = step, self._minutes(runner)
+        elif not self._has_estimated and not getattr(runner.train_loop, "max_minutes", None):
+            self._has_estimated = True
+            first_step, first_minutes = self._first_report
+            minutes = (self._minutes(runner) - first_minutes) / (step - first_step) * (runner.max_iters - step)
+            length = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{max(minutes, 1):.0f} min"
+            epochs = math.ceil(runner.max_iters / len(runner.train_dataloader))
+            is_chosen = getattr(runner.train_loop, "has_default_budget", False)
+            advice = " That suits the amount of data; --epochs or --max-time sets another budget." * is_chosen
+            console.print(f"{epochs} epochs are {runner.max_iters:,} steps, which will take about {length}.{advice}")
 
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         self._sums.update({name: loss.detach() for name, loss in outputs.items()}, steps=1)
@@ -52,6 +68,7 @@ class ProgressHook(Hook):
         rate = next(iter(runner.optim_wrapper.get_lr().values()))[0]
         scalars = dict(losses, lr=rate, minutes=self._minutes(runner))
         self._sums.clear()
+        self._estimate_once(runner, step)
         runner.visualizer.add_scalars(scalars, step=step)
         runner.logger.info(f"step {step}  " + "  ".join(f"{name} {value:.4g}" for name, value in scalars.items()))
         self._done = max(step / runner.max_iters, getattr(runner.train_loop, "progress", 0))

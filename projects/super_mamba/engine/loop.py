@@ -1,5 +1,6 @@
 """A training loop that runs for a number of epochs or of minutes, and can stop and resume at any step."""
 
+import math
 import os
 import signal
 import time
@@ -10,7 +11,7 @@ from threading import Timer
 from typing import Any
 
 from mmdet.registry import LOOPS
-from mmengine.runner import EpochBasedTrainLoop
+from mmengine.runner import BaseLoop, EpochBasedTrainLoop
 
 from ..datasets.sampler import RareClassSampler
 from ..errors import InputError
@@ -23,6 +24,14 @@ from .schedulers import TIME_SPENT
 NON_FINITE_STEPS = 20
 UNLIMITED_EPOCHS = 10**6  # MMEngine's parts need a number
 WORKERS_GRACE_SECONDS = 20
+SAMPLES_BY_ROOT = 3500  # the default budget is this many samples, times the square root of those in an epoch
+FEWEST_STEPS_BETWEEN_VALIDATIONS = 1000
+MOST_VALIDATIONS = 10
+
+
+def default_epochs(samples_an_epoch: int) -> int:
+    """Choose a budget that grows with the data, but more slowly: 495 epochs for 50 images, and 11 for 100,000."""
+    return max(round(SAMPLES_BY_ROOT / math.sqrt(samples_an_epoch)), 3)
 
 
 def _clock() -> float:
@@ -48,6 +57,9 @@ def _start_worker(start: Callable[[int], None] | None, worker: int) -> None:
 class BudgetTrainLoop(EpochBasedTrainLoop):
     """MMEngine's loop of epochs, which stops at `max_epochs` or `max_minutes`, whichever is set and comes first.
 
+    With neither, the epochs go by the amount of data. With no `val_interval`, validation comes about ten times in a
+    long run, and never more often than every 1,000 steps.
+
     Validation also runs at the end, and its time counts against `max_minutes`. Between steps, hooks hear
     `at_resume_point(runner, is_urgent)`, where they can save the run. All processes agree on the time, on any signal
     and on whether a step failed.
@@ -60,12 +72,23 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         max_epochs: int | None = None,
         max_minutes: float | None = None,
         val_begin: int = 1,
-        val_interval: int = 1,
+        val_interval: int | None = None,
         dynamic_intervals: list[tuple[int, int]] | None = None,
     ) -> None:
-        if not (max_epochs or max_minutes) or val_interval < 1:
-            raise ValueError("max_epochs or max_minutes must be set, and val_interval must be at least 1")
-        super().__init__(runner, dataloader, max_epochs or UNLIMITED_EPOCHS, val_begin, val_interval, dynamic_intervals)
+        if val_interval is not None and val_interval < 1:
+            raise ValueError("val_interval must be at least 1")
+        self.has_default_budget = not (max_epochs or max_minutes)
+        BaseLoop.__init__(self, runner, dataloader)  # which builds the loader, whose length the defaults go by
+        steps = len(self.dataloader)
+        if self.has_default_budget:
+            max_epochs = default_epochs(len(self.dataloader.sampler) * runner.world_size)
+        self._spaces_validations_by_time = val_interval is None and not max_epochs
+        if val_interval is None:
+            val_interval = max(
+                math.ceil(FEWEST_STEPS_BETWEEN_VALIDATIONS / steps), (max_epochs or 0) // MOST_VALIDATIONS
+            )
+        max_epochs = max_epochs or UNLIMITED_EPOCHS
+        super().__init__(runner, self.dataloader, max_epochs, val_begin, val_interval, dynamic_intervals)
         self.dataloader.worker_init_fn = partial(_start_worker, self.dataloader.worker_init_fn)
         self.max_minutes = max_minutes
         self.steps_an_epoch = len(self.dataloader)
@@ -75,6 +98,7 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         self.saved_iter = 0  # a hook that saves the run sets these two
         self.advice = ""
         self._signal = 0
+        self._validated_time = 0.0  # as a share of the budget
         self._batches: Iterator | None = None
         self._set_seconds(0.0)
 
@@ -175,6 +199,8 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         if self.runner.val_loop is None or self.validated_iter == self._iter or self.failed_steps:
             return False
         ends_interval = self._iter % (self.val_interval * self.steps_an_epoch) == 0 and self._epoch >= self.val_begin
+        if self._spaces_validations_by_time:
+            ends_interval &= self._time_spent - self._validated_time >= 1 / MOST_VALIDATIONS
         return ends_interval or self._is_done()
 
     def _validate(self) -> None:
@@ -183,6 +209,7 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         self.validated_iter = self._iter
         self.val_seconds = seconds - self.seconds
         self._set_seconds(seconds)
+        self._validated_time = self._time_spent
         self._offer_resume_point(is_urgent=True)
 
     def run(self) -> Any:

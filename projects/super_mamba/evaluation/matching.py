@@ -1,7 +1,9 @@
-"""Which detection hits which object, by COCO's rules and by the DOTA devkit's.
+"""Which detection hits which object, by COCO's rules, by the DOTA devkit's, or by their centres.
 
-Both take detections in falling order of score.
+All take detections in falling order of score.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from numba import njit
@@ -14,6 +16,7 @@ from ..structures.overlap import area, box_at, intersection
 HIT = 1
 FALSE_ALARM = 0
 IGNORED = -1
+POINT_RADIUS = 3.0  # in pixels
 EVERY_SIZE = np.array([[0, np.inf]])
 
 
@@ -95,6 +98,33 @@ def _dota(
     return outcomes
 
 
+@cached_njit()
+def _points(
+    boxes: ndarray, spans: ndarray, visits: ndarray, others: ndarray, regions: ndarray
+) -> tuple[ndarray, ndarray]:
+    outcomes = np.full(len(boxes), FALSE_ALARM, np.int8)
+    partners = np.full(len(boxes), -1)
+    taken = np.zeros(len(others), np.bool_)
+    for d in visits:
+        x = (boxes[d, 0] + boxes[d, 2]) / 2
+        y = (boxes[d, 1] + boxes[d, 3]) / 2
+        nearest = np.inf
+        for g in range(spans[d, 0], spans[d, 1]):
+            left, top, right, bottom = box_at(others, g)
+            is_inside = left <= x <= right and top <= y <= bottom
+            squared = (x - (left + right) / 2) ** 2 + (y - (top + bottom) / 2) ** 2
+            if regions[g]:
+                if is_inside:
+                    outcomes[d] = IGNORED
+            elif (is_inside or squared <= POINT_RADIUS**2 + 1e-9) and not taken[g] and squared < nearest:
+                partners[d] = g
+                nearest = squared
+        if partners[d] >= 0:
+            outcomes[d] = HIT
+            taken[partners[d]] = True
+    return outcomes, partners
+
+
 def group_keys(table: Instances) -> ndarray:
     """Give numbers that are equal for boxes of one image and class."""
     return table.images << 32 | table.labels
@@ -122,6 +152,21 @@ def match_at_half(truth: Instances, detections: Instances) -> tuple[ndarray, nda
     """Give each detection's outcome at an IoU of 0.5, and the object that it hit, or -1."""
     outcomes, partners = match_coco(truth, detections, EVERY_SIZE, np.array([0.5]))
     return outcomes[:, 0, 0], partners
+
+
+def match_points(truth: Instances, detections: Instances) -> tuple[ndarray, ndarray]:
+    """Give each detection's outcome, and the object that it hit, or -1.
+
+    It hits the nearest free object that holds its centre, or whose own centre is within `POINT_RADIUS`.
+    """
+    order, arguments = _grouped(truth, detections)
+    outcomes, partners = _points(*arguments)
+    return outcomes, np.append(order, -1)[partners]
+
+
+def matcher(protocol: str) -> Callable[[Instances, Instances], tuple[ndarray, ndarray]]:
+    """Give the rule by which a protocol's confusion matrix and pictures tell hits from false alarms."""
+    return match_points if protocol == "points" else match_at_half
 
 
 def match_dota(truth: Instances, detections: Instances, difficult: ndarray) -> ndarray:

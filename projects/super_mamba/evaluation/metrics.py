@@ -62,3 +62,10 @@ class DotaMetric(BoxMetric):
     """DOTA's horizontal task: 11-point AP at an IoU above 0.5, with the devkit's rules for difficult objects."""
 
     protocol = "dota"
+
+
+@METRICS.register_module()
+class PointMetric(BoxMetric):
+    """The probability of detection and the false alarms an image at `score_thr`, with objects matched by centre."""
+
+    protocol = "points"

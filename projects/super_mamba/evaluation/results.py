@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+import numpy as np
+
 from ..errors import InputError
 from ..files import absolute
 from ..identity import ClassIndex, ImageIndex, class_name
@@ -20,7 +22,8 @@ from ..structures import Instances
 
 def rounded(detections: Instances) -> Instances:
     """Round as predictions.json does, so that the file scores exactly as the detections do."""
-    boxes = detections.coco_boxes.round(2)
+    single = detections.boxes.astype(np.float32).astype(np.float64)  # as after a pass through MMDetection's records
+    boxes = replace(detections, boxes=single).coco_boxes.round(2)
     boxes[:, 2:] += boxes[:, :2]
     return replace(detections, boxes=boxes, scores=detections.scores.round(5))
 

@@ -1,4 +1,4 @@
-"""Average precision by COCO's and DOTA's protocols; precision, recall and F1; and why a score is zero."""
+"""Average precision by COCO's and DOTA's protocols, Pd and false alarms, F1, and why a score is zero."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from ..labels.scenes import Split
 from ..structures import Instances
-from .matching import FALSE_ALARM, HIT, IGNORED, group_keys, match_at_half, match_coco, match_dota
+from .matching import FALSE_ALARM, HIT, IGNORED, group_keys, match_coco, match_dota, match_points, matcher
 from .truth import ground_truth
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -73,8 +73,8 @@ def _threshold_curves(
     return {name: np.where(wanted > 0, curve, np.nan) for name, curve in curves.items()}
 
 
-def _confusion(truth: Instances, detections: Instances, classes: int) -> ndarray:
-    outcomes, partners = match_at_half(truth.without_classes(), detections.without_classes())
+def _confusion(truth: Instances, detections: Instances, classes: int, protocol: str = "coco") -> ndarray:
+    outcomes, partners = matcher(protocol)(truth.without_classes(), detections.without_classes())
     missed = ~truth.ignored
     missed[partners[outcomes == HIT]] = False
     matrix = np.zeros((classes + 1, classes + 1), np.int64)
@@ -122,6 +122,20 @@ def _coco_metrics(truth: Instances, detections: Instances, classes: Sequence[str
     return metrics, outcomes[:, 0, 0]
 
 
+def _point_metrics(
+    detections: Instances, outcomes: ndarray, objects: ndarray, classes: Sequence[str], images: int
+) -> dict[str, Any]:
+    """Give the probability of detection, over all objects and by class, and the false alarms an image."""
+    hits = np.bincount(detections.labels[outcomes == HIT], minlength=len(classes))
+    metrics: dict[str, Any] = {
+        "pd": float(hits.sum() / objects.sum()) if objects.any() else None,
+        "false_alarms_per_image": float((outcomes == FALSE_ALARM).sum() / max(images, 1)),
+    }
+    for name, found, count in zip(classes, hits, objects, strict=True):
+        metrics[f"pd/{name}"] = float(found / count) if count else None
+    return metrics
+
+
 def score(
     split: Split,
     classes: Sequence[str],
@@ -148,6 +162,10 @@ def score(
         outcomes = match_dota(truth, detections, difficult)
         ap = precisions(outcomes, DOTA_RECALLS).mean(1)
         metrics = {"mAP50": _mean(ap) or 0.0} | {f"AP50/{name}": _mean(ap[k : k + 1]) for k, name in enumerate(classes)}
+    elif protocol == "points":
+        outcomes, _ = match_points(truth, detections)
+        is_reported = detections.scores >= score_thr
+        metrics = _point_metrics(detections[is_reported], outcomes[is_reported], objects, classes, len(split.scenes))
     else:
         metrics, outcomes = _coco_metrics(truth, detections, classes)
 
@@ -158,15 +176,17 @@ def score(
     for prefix, index in (("", -1), ("best_", best)):
         metrics |= {f"{prefix}{name}": float(x[index]) for name, x in (means | dict(score_thr=thresholds)).items()}
     notes = []
-    if metrics["mAP50"] < 5e-4:
+    if metrics.get("mAP50", 1) < 5e-4:
         notes.append(f"mAP is 0 because {_why_zero(truth, detections, classes, objects.sum())}.")
     curves = {name: curve[:, :-1] for name, curve in curves.items()} | dict(pr=precisions(outcomes, RECALLS))
-    confusion = _confusion(truth, detections[detections.scores >= score_thr], len(classes))
+    confusion = _confusion(truth, detections[detections.scores >= score_thr], len(classes), protocol)
     return Report(metrics | dict(notes=notes), classes, curves, confusion)
 
 
 def headline(metrics: dict[str, Any]) -> str:
     titles = {"mAP50": "mAP50", "mAP75": "mAP75", "mAP": "mAP50-95"}
+    if "pd" in metrics:
+        titles = dict(pd="Pd", false_alarms_per_image="false alarms an image")
     if "accuracy" in metrics:
         titles = dict(precision="precision", recall="recall", f1="F1", accuracy="accuracy", iou="IoU", kappa="kappa")
     if not titles.keys() & metrics.keys():  # another metric's

@@ -30,7 +30,7 @@ def _translated(model: Any, bands: int) -> Any:
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros(*TRACED_SHAPE, bands, dtype=torch.uint8)
-    translations = {torch.ops.super_mamba.onnx_scan.default: scan_graph, torch.ops.aten.softmax.int: _softmax}
+    translations: dict = {torch.ops.super_mamba.onnx_scan.default: scan_graph, torch.ops.aten.softmax.int: _softmax}
     with use_scan_backend("onnx"), torch.no_grad():
         program: Any = torch.onnx.export(
             DenseDetector(model).eval(),
@@ -61,7 +61,11 @@ def exported(model: Any, bands: int, metadata: dict[str, Any]) -> bytes:
     onnx = extra("onnx")
     proto = _translated(model, bands)
     _tidy(proto.graph)
-    optional = "class_agnostic", "min_bbox_size"  # left out where unset, so that every release can read the file
+    optional = (
+        "class_agnostic",
+        "min_bbox_size",
+        "vote_iou",
+    )  # left out where unset, so that every release can read the file
     selection = {key: x for key, x in asdict(Selection.of(model.test_cfg)).items() if x or key not in optional}
     entries = dict(format=FORMAT, format_version=FORMAT_VERSION, selection=selection, **metadata)
     onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in entries.items()})

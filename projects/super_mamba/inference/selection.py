@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import Instances
-from ..structures.overlap import nms
+from ..structures.overlap import LEAST_VOTING_SHARE, nms, vote
 
 NO_LIMIT = 2**31 - 1
 
@@ -30,6 +30,7 @@ class Selection:
     multi_label: bool
     class_agnostic: bool = False
     min_bbox_size: float = 0
+    vote_iou: float = 0  # above 0, each box becomes the mean of those that overlap it this much
 
     @classmethod
     def of(cls, test_cfg: dict) -> "Selection":
@@ -46,11 +47,18 @@ class Selection:
         for limit in "nms_pre", "max_per_img":
             if settings[limit] <= 0:  # MMDetection's way to say that there is none
                 settings[limit] = NO_LIMIT
+        if not 0 <= settings.get("vote_iou", 0) <= 1:
+            raise InputError(f"test_cfg.vote_iou is {settings['vote_iou']}, and should be from 0 to 1.")
         return cls(**settings)
+
+    @property
+    def least_score(self) -> float:
+        """The score that a candidate needs to be of any use."""
+        return self.score_thr * LEAST_VOTING_SHARE if self.vote_iou else self.score_thr
 
     def __call__(self, candidates: Candidates, height: int, width: int) -> Instances:
         """Select the detections, best first, inside an image of this size."""
-        passing = candidates.scores > self.score_thr
+        passing = candidates.scores > self.least_score
         if not self.multi_label:
             passing &= candidates.scores == candidates.scores.max(1, keepdims=True)
         points, labels = passing.nonzero()
@@ -58,6 +66,8 @@ class Selection:
         if self.min_bbox_size > 0:
             detections = detections[detections.sizes.min(1) > self.min_bbox_size]
         detections = detections.best_first()[: self.nms_pre]
-        rivals = detections.without_classes() if self.class_agnostic else detections
-        detections = detections[nms(rivals, self.iou_threshold, self.max_per_img)].clipped((width, height))
+        rivals = detections[detections.scores > np.float32(self.score_thr)]
+        kept = nms(rivals.without_classes() if self.class_agnostic else rivals, self.iou_threshold, self.max_per_img)
+        winners = rivals[kept]
+        detections = (vote(winners, detections, self.vote_iou) if self.vote_iou else winners).clipped((width, height))
         return detections[detections.areas > 0]  # the others lay wholly in the padding

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from ..errors import InputError
 from ..memory import release_freed_memory
-from ..models import SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
+from ..models import SlimHeadModule, SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
 from ..ops import scan_backend
 from ..ops.backends import is_forked
 from ..ops.numba_launch import targets_bfloat16
@@ -26,7 +26,7 @@ from .folding import folded
 from .selection import Candidates, Selection
 
 # The fused kernels skip most of the box tower, which they can do only for towers that they know.
-_FUSED_HEADS = SmallObjectHeadModule, YOLOv9HeadModule
+_FUSED_HEADS = SlimHeadModule, SmallObjectHeadModule, YOLOv9HeadModule
 NEW_SHAPES_BETWEEN_RELEASES = 4
 COARSEST_STRIDE = 32
 
@@ -86,7 +86,7 @@ class TorchNetwork:
         select = Selection.of(self.model.bbox_head.test_cfg)
         detections = []
         for boxes, scores in zip(*DenseDetector(self.model)(pixels), strict=True):
-            passing = scores.amax(1) > select.score_thr  # so that little leaves a GPU
+            passing = scores.amax(1) > select.least_score  # so that little leaves a GPU
             candidates = Candidates(boxes[passing].cpu().numpy(), scores[passing].cpu().numpy())
             detections.append(select(candidates, *pixels.shape[1:3]))
         return detections

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 
 from ..errors import InputError
@@ -14,6 +15,7 @@ from .folder_names import is_image_folder, is_label_folder, split_name, split_of
 from .source import SourceFolder
 from .text import read_label_file
 
+Stem = Callable[[Path], str]  # from a label file to its image's stem
 Naming = Callable[[Path], Sequence[str]]  # from a file to the folders that tell it from its namesakes
 
 
@@ -24,8 +26,9 @@ def _folders_above(files: Iterable[Path]) -> set[Path]:
 class _LabelPairing:
     """Pairs label files with images, first by their paths as they are, and then by looser forms of them."""
 
-    def __init__(self, source: SourceFolder, label_files: Sequence[Path], images: Sequence[Path]) -> None:
+    def __init__(self, source: SourceFolder, label_files: Sequence[Path], images: Sequence[Path], stem: Stem) -> None:
         self.source = source
+        self._stem = stem
         self.pairs: dict[Path, Path] = {}
         self._label_files = label_files
         self._images = images
@@ -65,7 +68,7 @@ class _LabelPairing:
         by_name = defaultdict(list)
         for label_file in self._label_files:
             if images and label_file.parent not in label_folders:
-                by_name["/".join([*label_naming(label_file), label_file.stem])].append(label_file)
+                by_name["/".join([*label_naming(label_file), self._stem(label_file)])].append(label_file)
         if not by_name:
             return
         names = [Path(*image_naming(image), image.name) for image in images]
@@ -86,20 +89,22 @@ class _LabelPairing:
         return {image: self.pairs[image] for image in self._images if image in self.pairs}
 
 
-def pair_labels(source: SourceFolder, label_files: Sequence[Path], images: Sequence[Path]) -> dict[Path, Path]:
+def pair_labels(
+    source: SourceFolder, label_files: Sequence[Path], images: Sequence[Path], stem: Stem = attrgetter("stem")
+) -> dict[Path, Path]:
     """Give each image's label file, where it has one. They have one stem, and no folders that contradict each other."""
-    pairs = _LabelPairing(source, label_files, images).run()
+    pairs = _LabelPairing(source, label_files, images, stem).run()
     source.use(pairs.values())
     return pairs
 
 
 class ImageSearch:
-    """Finds the images that lists and COCO files name. With `any_suffix`, a name needs only the image's stem."""
+    """Finds the images that lists and COCO files name. A name may lack any of `suffixes`, or have another."""
 
-    def __init__(self, source: SourceFolder, images: Collection[Path], any_suffix: bool = False) -> None:
+    def __init__(self, source: SourceFolder, images: Collection[Path], suffixes: frozenset[str] = frozenset()) -> None:
         self._source = source
         self._images = set(images)
-        self._suffixes = IMAGE_SUFFIXES if any_suffix else frozenset()
+        self._suffixes = suffixes
         self._has_namesakes = len({folded(image.stem) for image in self._images}) < len(self._images)
         self._indexes: dict[tuple[Path | None, str | None], ImageIndex] = {}
         self._under: dict[Path | None, list[Path]] = defaultdict(list, {None: list(images)})

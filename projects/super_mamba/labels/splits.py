@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..identity import is_absolute
+from ..media.opening import IMAGE_SUFFIXES
 from .folder_names import SplitName, is_label_folder, split_name, split_of_folders
 from .search import ImageSearch
 from .source import SourceFolder
@@ -54,8 +55,8 @@ def _splits_in_lists(source: SourceFolder, images: list[Path]) -> Splits:
     files = _list_files(source)
     if not files:
         return {}
-    labelled = ImageSearch(source, images, any_suffix=True)
-    without_labels = ImageSearch(source, sorted(set(source.images()) - set(images)), any_suffix=True)
+    labelled = ImageSearch(source, images, IMAGE_SUFFIXES)
+    without_labels = ImageSearch(source, sorted(set(source.images()) - set(images)), IMAGE_SUFFIXES)
     splits: Splits = defaultdict(list)
     first_lists: dict[Path, tuple[Path, str]] = {}
     for file, split in files.items():

@@ -8,10 +8,12 @@ from .classifier import CropClassifier
 from .detectors.pgi import PGIDetector, ReversibleBranch, TopDownBranch
 from .detectors.single_stage import SmallObjectDetector
 from .heads.assigner import SmallObjectAssigner
+from .heads.slim import SlimHeadModule
 from .heads.yolov8 import SmallObjectHead, SmallObjectHeadModule
 from .heads.yolov9 import YOLOv9HeadModule
 from .necks.fem_bifpn import FEMBiFPN
 from .necks.gelan_pan import GELANPAN
+from .necks.top_down import TopDownNeck
 from .preprocessor import StackedBatchPreprocessor
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "PGIDetector",
     "ReversibleBranch",
     "SOARBackbone",
+    "SlimHeadModule",
     "SmallObjectAssigner",
     "SmallObjectDetector",
     "SmallObjectHead",
@@ -29,6 +32,7 @@ __all__ = [
     "StackedBatchPreprocessor",
     "SuperMamba",
     "TopDownBranch",
+    "TopDownNeck",
     "VimEncoder",
     "VimPyramid",
     "YOLOv9HeadModule",

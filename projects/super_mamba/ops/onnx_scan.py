@@ -43,25 +43,26 @@ def scan_graph(step: FourAxes, u: FourAxes, A: ThreeAxes, B: FourAxes, C: FourAx
     inward = op.Unsqueeze(b_flat, [-1])
     outward = op.Unsqueeze(c_flat, [-1])
 
+    # A goes from step to step beside the state, since OpenVINO cannot read it from outside a loop.
     @graph()
-    def advance(state, delta, drive, b):
-        return op.Exp(delta * A) * state + drive * b
+    def advance(state, rates, delta, drive, b):
+        return op.Exp(delta * rates) * state + drive * b, op.Identity(rates)
 
     @graph()
     def hand_on(state, decay, gain):
         return decay * state + gain, op.Identity(state)
 
     @graph()
-    def walk(state, delta, drive, b, c):
-        after = op.Exp(delta * A) * state + drive * b
-        return after, op.ReduceSum(after * c, [-2], keepdims=0)
+    def walk(state, rates, delta, drive, b, c):
+        after = op.Exp(delta * rates) * state + drive * b
+        return after, op.Identity(rates), op.ReduceSum(after * c, [-2], keepdims=0)
 
     state_shape = op.Concat(op.Shape(u, end=1), op.Shape(A), axis=0)
     zeros = op.ConstantOfShape(op.Concat(chunks, state_shape, axis=0))
-    gains = op.Scan(zeros, steps, drives, inward, body=advance, num_scan_inputs=3)
+    gains, _a = op.Scan(zeros, A, steps, drives, inward, body=advance, num_scan_inputs=3)
     decays = op.Exp(op.ReduceSum(steps, [0], keepdims=0) * A)
     last, starts = op.Scan(op.ConstantOfShape(state_shape), decays, gains, body=hand_on, num_scan_inputs=2)
-    _, outputs = op.Scan(starts, steps, drives, inward, outward, body=walk, num_scan_inputs=4)
+    _state, _b, outputs = op.Scan(starts, A, steps, drives, inward, outward, body=walk, num_scan_inputs=4)
     shape = op.Concat(op.Shape(u, end=1), [-1], op.Shape(u, start=2), axis=0)
     in_order = op.Reshape(op.Transpose(outputs, perm=[2, 1, 0, 3, 4]), shape)
     return op.Slice(in_order, [0], length, [1]), last

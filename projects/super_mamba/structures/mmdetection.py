@@ -11,7 +11,7 @@ from .instances import Instances
 
 def from_instance_data(predicted: Any) -> Instances:
     """Convert a sample's `pred_instances`."""
-    boxes, labels, scores = (predicted[key].cpu().double().numpy() for key in ("bboxes", "labels", "scores"))
+    boxes, labels, scores = (predicted[key].detach().cpu().double().numpy() for key in ("bboxes", "labels", "scores"))
     return Instances.of(boxes, labels, scores=scores)
 
 

@@ -1,11 +1,16 @@
 """How much boxes overlap, and which do. Compiled loops take a box as a tuple of left, top, right and bottom."""
 
+from dataclasses import replace
+
 import numpy as np
 from numba import njit
 from numpy import ndarray
 
 from ..jit import cached_njit
 from .instances import Instances
+
+# A box votes only for one with at most twice its score. So a threshold on the scores moves no box that passes it.
+LEAST_VOTING_SHARE = 0.5
 
 
 @njit(inline="always")
@@ -89,6 +94,42 @@ def _survivors(boxes: ndarray, labels: ndarray, threshold: float, limit: int) ->
             if count == limit:
                 break
     return kept[:count]
+
+
+@cached_njit(nogil=True)
+def _voted(
+    boxes: ndarray,
+    labels: ndarray,
+    least: ndarray,
+    voters: ndarray,
+    voters_labels: ndarray,
+    scores: ndarray,
+    threshold: float,
+) -> ndarray:
+    """Give the boxes after voting. `voters` are in order of their left sides; `least` is the score that one needs."""
+    lefts = voters[:, 0].copy()
+    voted = np.zeros((len(boxes), 4))
+    for index in range(len(boxes)):
+        box = box_at(boxes, index)
+        reach = (box[2] - box[0]) * (1 / threshold - 1)  # a left side any further off leaves too little overlap
+        total = 0.0
+        for voter in range(np.searchsorted(lefts, box[0] - reach), np.searchsorted(lefts, box[0] + reach, "right")):
+            may_vote = voters_labels[voter] == labels[index] and scores[voter] >= least[index]
+            if may_vote and overlap(box, box_at(voters, voter), False) >= threshold:
+                total += scores[voter] ** 2
+                for side in range(4):
+                    voted[index, side] += scores[voter] ** 2 * voters[voter, side]
+        for side in range(4):
+            voted[index, side] = voted[index, side] / total if total else boxes[index, side]
+    return voted
+
+
+def vote(winners: Instances, voters: Instances, threshold: float) -> Instances:
+    """Move each winner to the mean of the voters of its label that overlap it by an IoU, weighted by squared score."""
+    voters = voters[np.argsort(voters.boxes[:, 0], kind="stable")]
+    least = LEAST_VOTING_SHARE * winners.scores
+    boxes = _voted(winners.boxes, winners.labels, least, voters.boxes, voters.labels, voters.scores, float(threshold))
+    return replace(winners, boxes=boxes)
 
 
 def nms(detections: Instances, threshold: float, limit: int) -> ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..evaluation.matching import FALSE_ALARM, HIT, IGNORED, match_at_half
+from ..evaluation.matching import FALSE_ALARM, HIT, IGNORED, matcher
 from ..evaluation.truth import ground_truth
 from ..labels.scenes import Scene
 from ..media.preprocessing import View
@@ -103,10 +103,10 @@ def detection_marks(detections: Instances, classes: Sequence[str]) -> list[Mark]
     return [class_mark(box, label, classes, score) for box, label, score in objects]
 
 
-def mistake_marks(detections: Instances, scene: Scene, classes: Sequence[str]) -> list[Mark]:
-    """Mark one image's hits, false alarms and missed objects at an IoU of 0.5. The detections are best first."""
+def mistake_marks(detections: Instances, scene: Scene, classes: Sequence[str], protocol: str = "coco") -> list[Mark]:
+    """Mark one image's hits, false alarms and missed objects. The detections are best first."""
     truth = ground_truth([scene], classes)
-    outcomes, partners = match_at_half(truth, detections.in_image(0))
+    outcomes, partners = matcher(protocol)(truth, detections.in_image(0))
     missed = np.setdiff1d(np.flatnonzero(~truth.ignored), partners)
     marks = [Mark(truth.boxes[index], f"missed {classes[truth.labels[index]]}", MISSED) for index in missed]
     for mark, outcome in zip(detection_marks(detections, classes), outcomes, strict=True):

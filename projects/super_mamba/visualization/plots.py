@@ -69,8 +69,9 @@ def plot_report(report: Report, out: OutputFolder) -> None:
     if not report.curves:
         _plot_confusion(report.confusion, classes, "Shaded by row", out)
         return
-    names = [f"{legible(name)} {metrics[f'AP50/{name}'] or 0:.3f}" for name in report.classes]
-    overall = f"mAP50 {metrics['mAP50']:.3f}"
+    key, overall = ("pd", "Pd") if "pd" in metrics else ("AP50", "mAP50")
+    names = [f"{legible(name)} {metrics[f'{key}/{name}'] or 0:.3f}" for name in report.classes]
+    overall += f" {metrics.get('pd', metrics.get('mAP50')) or 0:.3f}"
     _plot_curves(out, "pr", RECALLS, report.curves["pr"], names, overall, xlabel="Recall", ylabel="Precision")
     for name in ("precision", "recall", "f1"):
         overall = f"mean {metrics[f'best_{name}']:.3f} at {metrics['best_score_thr']:g}"
@@ -100,6 +101,8 @@ def plot_runs(work_dirs: Sequence[Path], path: Path, against: str = "step", out:
     histories = [_history(work_dir) for work_dir in work_dirs]
     classifier = any("accuracy" in record for record in histories[0])
     titles = dict(accuracy="Accuracy", f1="F1") if classifier else dict(mAP50="mAP50", mAP="mAP50-95")
+    if any("pd" in record for record in histories[0]):
+        titles = dict(pd="Pd", f1="F1")
     with figure(path, 12, 4, out) as drawing:
         for axes, (key, title) in zip(drawing.subplots(1, 3), dict(loss="Loss", **titles).items(), strict=True):
             for history in histories:

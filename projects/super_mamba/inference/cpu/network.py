@@ -58,7 +58,7 @@ class FusedNetwork:
     def __init__(self, model: Any, selection: Selection) -> None:
         self._model = model
         self._selection = selection
-        self._least_logit = torch.tensor(float(selection.score_thr), dtype=torch.float64).logit().item()
+        self._least_logit = torch.tensor(float(selection.least_score), dtype=torch.float64).logit().item()
         preprocessor = model.data_preprocessor
         levels = (torch.arange(256) - preprocessor.mean.view(-1, 1)) / preprocessor.std.view(-1, 1)
         self._levels = as_array(levels.bfloat16())
@@ -76,7 +76,7 @@ class FusedNetwork:
         levels = []
         point_count = 0
         with torch.inference_mode(), torch.autocast("cpu", enabled=False), tracer:
-            maps = self._model.extract_feat(image.permute(0, 3, 1, 2))
+            maps = self._model.extract_feat(image.permute(0, 3, 1, 2))[: head.num_levels]
             towers = zip(maps, head.head_module.cls_preds, head.head_module.reg_preds, strict=True)
             for x, class_tower, box_tower in towers:
                 logits = class_tower(x)

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 from ..conversion import Conversion
 from .coco import read_coco
+from .csv import read_csv
 from .dota import read_dota
 from .hit_uav import read_hit_uav
 from .llvip import read_llvip
 from .m3fd import read_m3fd
+from .masks import read_masks
 from .vedai import read_vedai
 from .voc import read_voc
 from .yolo import read_yolo
@@ -21,4 +23,6 @@ READERS: dict[str, Callable[..., Conversion]] = {
     "voc": read_voc,
     "yolo": read_yolo,
     "coco": read_coco,
+    "masks": read_masks,
+    "csv": read_csv,
 }

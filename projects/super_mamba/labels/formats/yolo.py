@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...files import absolute
+from ...media.opening import IMAGE_SUFFIXES
 from ..conversion import Conversion, empty_scene
 from ..folder_names import is_image_folder, is_label_folder, split_of_folders
 from ..scenes import Box, Scene, polygon_box
@@ -101,7 +102,7 @@ def _take_in_places(source: SourceFolder, settings: YoloSettings) -> None:
 
 def _stated_splits(source: SourceFolder, settings: YoloSettings, images: list[Path]) -> Splits:
     splits: Splits = defaultdict(list)
-    search = ImageSearch(source, images, any_suffix=True)
+    search = ImageSearch(source, images, IMAGE_SUFFIXES)
     for split, places in settings.places.items():
         for place in places:
             if place.is_dir():

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..layers.attention import SpatialAttention, SqueezeExcitation
-from ..layers.conv import ConvNorm
+from ..layers.conv import ConvNorm, LocalResidual
 from ..layers.rfaconv import RFAConv
 from ..layers.vss import VSSBlock
 from .freezing import FreezableBackbone
@@ -20,19 +20,8 @@ def _downsample(in_channels: int, out_channels: int, rfaconv: bool = False) -> n
     return ConvNorm(in_channels, out_channels, 3, stride=2, activation=nn.SiLU)
 
 
-class LocalResidual(nn.Module):
-    """A 3x3 convolution added to its input. The blocks' own are depthwise, and learn shapes slowly."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.conv = ConvNorm(channels, channels, 3, activation=nn.SiLU)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.conv(x)
-
-
 class Stem(nn.Module):
-    """Eq. 7: two halvings, optionally multiplied by the input, which is pooled and projected to their shape."""
+    """Eq. 7: two strided convolutions, optionally multiplied by the input, pooled and projected to their shape."""
 
     def __init__(self, in_channels: int, middle: int, out_channels: int, rfaconv: bool, input_gate: bool) -> None:
         super().__init__()
@@ -73,7 +62,8 @@ class SuperMamba(FreezableBackbone):
         stem_width: Channels between the stem's two convolutions.
         widths, depths: Each stage's channels and number of VSS blocks. The strides are 4, 8, 16 and 32.
         block: Arguments for every `VSSBlock`.
-        local_indices: The stages that have a `LocalResidual` after their halving.
+        local_indices: The stages that begin with a `LocalResidual`, listed once for each. The VSS blocks' own
+            convolutions are depthwise, and learn shapes slowly.
         rfaconv: RFAConv in the stem, or else plain convolutions.
         input_gate: Multiply the stem's output by the input.
         sam: Spatial attention in stages 1 and 2, with a kernel of `sam_kernel`.
@@ -109,7 +99,7 @@ class SuperMamba(FreezableBackbone):
             else:
                 entry = _downsample(widths[index - 1], width)
             if index in local_indices:
-                entry = nn.Sequential(entry, LocalResidual(width))
+                entry = nn.Sequential(entry, *(LocalResidual(width) for stage in local_indices if stage == index))
             if index < 2:
                 attention: nn.Module = SpatialAttention(sam_kernel) if sam else nn.Identity()
             else:

@@ -11,6 +11,8 @@ from mmyolo.models.dense_heads import YOLOv8Head, YOLOv8HeadModule
 from torch import Tensor
 
 from ...ops.norms import norm_and_activate
+from ...structures.mmdetection import from_instance_data
+from ...structures.overlap import vote
 from ..layers.conv import is_plain_conv_module
 from .assigner import Boxes, points_inside
 
@@ -55,6 +57,7 @@ class SmallObjectHeadModule(YOLOv8HeadModule):
 
     def run_towers(self, maps: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         """Give each level's class logits, and its logits for the distributions of the four distances."""
+        maps = maps[: self.num_levels]  # a neck may give coarser ones than the objects need
         logits = [_run_tower(tower, x).float() for tower, x in zip(self.cls_preds, maps, strict=True)]
         sides = [_run_tower(tower, x) for tower, x in zip(self.reg_preds, maps, strict=True)]
         return logits, sides
@@ -89,6 +92,14 @@ class SmallObjectHead(YOLOv8Head):
         """
         distances = self.head_module.expected_distances(sides.float()) * strides
         return torch.cat([points - distances[..., :2], points + distances[..., 2:]], -1)
+
+    def _bbox_post_process(self, results: InstanceData, cfg: Any, *args: Any, **kwargs: Any) -> InstanceData:
+        """Add box voting to MMDetection's NMS, so that its own loops honour `vote_iou` too."""
+        kept = super()._bbox_post_process(results, cfg, *args, **kwargs)
+        if cfg.get("vote_iou"):
+            voted = vote(from_instance_data(kept), from_instance_data(results), cfg["vote_iou"])
+            kept.bboxes = kept.bboxes.new_tensor(voted.boxes)
+        return kept
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: list | dict) -> dict[str, Tensor]:
         if isinstance(batch_data_samples, list):

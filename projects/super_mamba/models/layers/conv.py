@@ -46,3 +46,14 @@ class ConvNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return norm_and_activate(self.conv(x), self.norm, self.activation)
+
+
+class LocalResidual(nn.Module):
+    """A 3x3 convolution added to its input."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.conv = ConvNorm(channels, channels, 3, activation=nn.SiLU)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.conv(x)

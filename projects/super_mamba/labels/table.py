@@ -1,0 +1,106 @@
+"""Reading a CSV file of labels: what its columns mean, and the object in each row."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import InputError
+from .scenes import Corners, bounds
+from .text import numbers, read_text
+
+# Each meaning's column names, likeliest first, in lower case and with nothing but letters and digits.
+_COLUMNS = {
+    "file": "video videoname clip filename imagepath imagename filepath imagefile image images file path img imageid",
+    "frame": "frame framenumber frameid frameindex frameidx frameno",
+    "class": "classname categoryname labelname class category label labels species name type classid categoryid",
+    "split": "split subset set",
+    "left": "xmin x1 left xtl bbleft bboxx",
+    "top": "ymin y1 top ytl bbtop bboxy",
+    "right": "xmax x2 right xbr",
+    "bottom": "ymax y2 bottom ybr",
+    "cx": "cx xc xcenter xcentre centerx centrex",
+    "cy": "cy yc ycenter ycentre centery centrey",
+    "x": "x col column",
+    "y": "y row",
+    "width": "bboxwidth boxwidth bbwidth bboxw w width",
+    "height": "bboxheight boxheight bbheight bboxh h height",
+}
+# The ways to give an object's place, in the order in which they are tried.
+_SHAPES = (
+    ("left", "top", "right", "bottom"),
+    ("cx", "cy", "width", "height"),
+    ("left", "top", "width", "height"),
+    ("x", "y", "width", "height"),
+    ("cx", "cy"),
+    ("x", "y"),
+)
+
+
+class NoLabelColumns(InputError):
+    """A table does not say which file each row is for, or where its object lies."""
+
+
+def _meanings(header: list[str]) -> dict[str, int]:
+    names = [re.sub(r"[^a-z0-9]", "", name.lower()) for name in header]
+    places = {key: [names.index(x) for x in spellings.split() if x in names] for key, spellings in _COLUMNS.items()}
+    return {meaning: found[0] for meaning, found in places.items() if found}
+
+
+class LabelTable:
+    """A file with a row for each object. `columns` names its columns, with commas, in place of any header."""
+
+    def __init__(self, path: Path, columns: str | None = None) -> None:
+        self.path = path
+        self._text = read_text(path).replace("\r\r\n", "\n")
+        first_line = next((line for line in self._text.splitlines() if line.strip()), "")
+        self._separator = max("\t;,", key=first_line.count)
+        _, first_row = next(self._rows(), ("", []))
+        self._columns = _meanings(columns.split(",") if columns else first_row)
+        self.shape = next((shape for shape in _SHAPES if self._columns.keys() >= set(shape)), ())
+        if "file" not in self._columns or not self.shape:
+            raise NoLabelColumns(
+                f"{path} needs columns such as image,class,xmin,ymin,xmax,ymax or video,frame,class,x,y,w,h or "
+                f"image,x,y. It has {columns or ','.join(first_row)[:200] or 'none'}. Name them with --columns."
+            )
+        self._has_header = not columns or not any(re.match(r"[-+.]?\d", x) for x in self._place(self._cells(first_row)))
+
+    def _rows(self) -> Iterator[tuple[str, list[str]]]:
+        reader = csv.reader(io.StringIO(self._text, newline=None), delimiter=self._separator, skipinitialspace=True)
+        try:
+            for row in reader:
+                if any(cells := [cell.strip() for cell in row]):
+                    yield f"{self.path}, line {reader.line_num}", cells
+        except csv.Error as error:
+            raise InputError(f"{self.path}, line {reader.line_num} cannot be read as CSV: {error}.") from error
+
+    def _cells(self, row: list[str]) -> dict[str, str]:
+        return {meaning: row[index] if index < len(row) else "" for meaning, index in self._columns.items()}
+
+    def _place(self, cells: dict[str, str]) -> list[str]:
+        return [cells[meaning] for meaning in self.shape]
+
+    def __iter__(self) -> Iterator[tuple[str, dict[str, str]]]:
+        """Yield where each row is, and its cells by their meaning."""
+        rows = self._rows()
+        if self._has_header:
+            next(rows)
+        return ((where, self._cells(row)) for where, row in rows)
+
+    @property
+    def has_points(self) -> bool:
+        return len(self.shape) == 2
+
+    def corners(self, cells: dict[str, str], point_size: float) -> Corners | None:
+        """Give a row's box, or None if the row only says that its image has no objects."""
+        place = self._place(cells)
+        if not any(place):
+            return None
+        x, y, *rest = numbers(cell.replace(",", ".") for cell in place)
+        if "right" in self.shape:
+            return bounds([x, y, *rest])
+        width, height = rest or (point_size, point_size)
+        if self.has_points or "cx" in self.shape:
+            return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        return x, y, x + width, y + height

@@ -2,7 +2,7 @@
 
     python benchmarks/inference.py data/hit-uav
 
-Only super-mamba_n has trained weights. The other models of both tools are untrained, and so find nothing.
+Apart from the shipped weights, the models of both tools are untrained, and so find nothing.
 """
 
 import argparse
@@ -10,8 +10,11 @@ import itertools
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import onnxruntime
+import openvino
 import torch
 from mmengine import MMLogger
 
@@ -36,7 +39,7 @@ SECONDS_A_TURN = 0.2
 
 
 def checkpoint_of(name, folder):
-    if name == "super-mamba_n":
+    if name == SHIPPED:
         return SHIPPED
     config = load_config(name)
     profile = DataProfile(list("abcd"), [1, 2, 3, 4], Preprocessing(bands=1))
@@ -85,7 +88,10 @@ def beside_ultralytics(checkpoints, files, _):
             detector = Detector(checkpoints[ours])
             predict = their_predict(theirs)
             ratio_row(f"{ours}, {theirs}", in_turn(detector, files), in_turn(predict, files))
-        lists = (in_turn(detect, [files[:16]]) for detect in (Detector(SHIPPED), their_predict("yolov8n")))
+        lists = (
+            in_turn(detect, [files[:16]])
+            for detect in (Detector(checkpoints["super-mamba_n"]), their_predict("yolov8n"))
+        )
         ratio_row("super-mamba_n, yolov8n, 16 files a call", *lists, per=16)
 
     frame = Preprocessing(bands=1).read(files[0])[None]
@@ -94,6 +100,40 @@ def beside_ultralytics(checkpoints, files, _):
         network = Detector(checkpoints[ours], precision=precision).predictor.network
         dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         ratio_row(f"{ours}, {theirs}, {precision}", in_turn(network, [frame]), their_network(theirs, dtype))
+
+
+def on_runtimes(path, image):
+    """An ONNX file at the image's size, on ONNX Runtime and OpenVINO, as calls with no arguments."""
+    threads = torch.get_num_threads()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it takes the others' time
+    session = onnxruntime.InferenceSession(path, options)
+    jobs = {"ONNX Runtime, fp32": partial(session.run, None, {session.get_inputs()[0].name: image})}
+    for title, precision in ("OpenVINO, fp32", "f32"), ("OpenVINO, bf16", "bf16"):
+        model = openvino.Core().read_model(path)
+        model.reshape(list(image.shape))
+        settings = dict(INFERENCE_PRECISION_HINT=precision, INFERENCE_NUM_THREADS=threads)
+        jobs[title] = partial(openvino.compile_model(model, "CPU", settings), image)
+    return jobs
+
+
+def beside_yolo26(checkpoints, files, folder):
+    keep_freed_memory()
+    frame = Preprocessing(bands=1).read(files[0])[None]
+    their_frame = torch.rand(1, 3, *frame.shape[1:3])
+    theirs = ultralytics_model("yolo26n", CLASSES).model.fuse(verbose=False).eval()
+    vars(theirs.model[-1]).update(export=True, format="onnx")
+    torch.onnx.export(theirs, their_frame, folder / "theirs.onnx", dynamo=False)  # as Ultralytics exports it
+    export(checkpoints["super-mamba_n"], folder / "ours.onnx")
+    ours = on_runtimes(folder / "ours.onnx", frame)
+    peers = on_runtimes(folder / "theirs.onnx", their_frame.numpy())
+    print_header("The networks super-mamba_n and YOLO26n, ms", "Ours on; theirs on", "Ours", "YOLO26n", "Ratio")
+    for precision in "bf16", "fp32":
+        network = Detector(checkpoints["super-mamba_n"], precision=precision).predictor.network
+        ratio_row(f"A checkpoint; OpenVINO, {precision}", partial(network, frame), peers[f"OpenVINO, {precision}"])
+    for title, job in ours.items():
+        ratio_row(f"Both on {title}", job, peers[title])
 
 
 def our_models(checkpoints, files, folder):
@@ -124,7 +164,7 @@ def commands(_, files, folder):
 
 
 def main():
-    parts = dict(peers=beside_ultralytics, models=our_models, commands=commands)
+    parts = dict(peers=beside_ultralytics, yolo26=beside_yolo26, models=our_models, commands=commands)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=parts)
@@ -132,7 +172,7 @@ def main():
     MMLogger.get_instance("benchmark", log_level="ERROR")
     files = [str(scene.path) for scene in read_split(args.data / "val.json").scenes]
     with tempfile.TemporaryDirectory() as folder:
-        checkpoints = {name: checkpoint_of(name, Path(folder)) for name in (*PAIRS, "soar_t", "vim_t")}
+        checkpoints = {name: checkpoint_of(name, Path(folder)) for name in (*PAIRS, SHIPPED, "soar_t", "vim_t")}
         for part in [args.only] if args.only else parts:
             parts[part](checkpoints, files, Path(folder))
 

@@ -2,6 +2,7 @@
 
     python benchmarks/slicing.py scene data/hit-uav    a 5,120 px mosaic of val frames: time and mAP
     python benchmarks/slicing.py merges data/hit-uav   mAP of each merge and tile size, on two such mosaics
+    python benchmarks/slicing.py frames data/hit-uav   mAP of val frames one by one, and as sliced mosaics of 48
     python benchmarks/slicing.py perfect data/dota     each merge of a perfect detector's boxes, on real labels
     python benchmarks/slicing.py huge data/hit-uav     memory for a 20,000 px GeoTIFF, and merging 200,000 boxes
 
@@ -30,6 +31,7 @@ from sahi.prediction import ObjectPrediction
 
 from super_mamba import Detector
 from super_mamba.apis.prediction import predict_files
+from super_mamba.checkpoints.format import shipped_weights
 from super_mamba.evaluation.scoring import score
 from super_mamba.inference.loading import load_model
 from super_mamba.labels.coco_file import read_split
@@ -197,6 +199,18 @@ def merges(data, folder, _):
         print_row(f"{640 * columns}x{512 * rows}", *(quality(0.001, size=size) for size in (SIDE, TILE)))
 
 
+def frames(data, folder, _):
+    all_frames = read_split(data / "val.json").scenes
+    groups = [all_frames[n::6][:48] for n in range(6)]
+    singles = [frame for group in groups for frame in group]
+    mosaics = [mosaic(group, folder / f"{n}.bmp", 6, 8) for n, group in enumerate(groups)]
+    print_header("mAP50 / mAP50-95", "Weights", "Frames one by one", "Sliced mosaics")
+    for name in shipped_weights():
+        detector = Detector(name, score_thr=0.001)
+        found = ([run_ours(detector, x.path) for x in scenes] for scenes in (singles, mosaics))
+        print_row(name, *map(scores, (singles, mosaics), [detector.classes] * 2, found))
+
+
 def perfect_boxes(outlines, labels, windows, random):
     """In each tile, the box around the part of every outline that is inside it."""
     found = {}
@@ -295,7 +309,7 @@ def huge(data, folder, rounds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scene, merges, perfect, huge)}
+    parts = {part.__name__: part for part in (scene, merges, frames, perfect, huge)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 from commands import command, error_of
-from detectors import as_if_trained, detector
+from detectors import SMALL_PAPER, as_if_trained, detector
 from super_mamba import Detector
 from super_mamba.apis import export
 from super_mamba.checkpoints.format import new_checkpoint, write_checkpoint
@@ -32,10 +32,12 @@ def all_nodes(graph):
     return [x for node in graph.node for x in [node, *(y for each in node.attribute for y in all_nodes(each.g))]]
 
 
-@pytest.mark.parametrize("name", ["super-mamba_s", "soar_t", "vim_t", "yolov5_n"])
+@pytest.mark.parametrize("name", ["paper", "soar_t", "vim_t", "yolov5_n"])
 def test_every_kind_of_detector_exports_as_a_small_standard_graph(name, tmp_path):
     profile = DataProfile(list("abcdefgh"), list(range(8)), Preprocessing())
-    write_checkpoint(new_checkpoint(as_if_trained(detector(name)), load_config(name), profile), tmp_path / "x.pth")
+    small = {f"model.{key}": value for key, value in SMALL_PAPER.items()}
+    config = load_config("super-mamba_s", small) if name == "paper" else load_config(name)
+    write_checkpoint(new_checkpoint(as_if_trained(detector(name)), config, profile), tmp_path / "x.pth")
     assert command("export", tmp_path / "x.pth", "--out", tmp_path / "x.onnx") == 0  # which compares it with PyTorch
     model = onnx.load(tmp_path / "x.onnx")
     nodes = all_nodes(model.graph)

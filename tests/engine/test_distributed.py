@@ -17,7 +17,7 @@ ON_CPU = os.environ | dict(CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo", PYT
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="they are compared with one process on the CPU")
 
 MODELS = {
-    "frozen": ["super-mamba_n_pgi", "model.backbone.frozen_stages=2"],
+    "frozen": ["super-mamba_n_pgi", "model.backbone.frozen_stages=2", "--from-scratch"],
     "soar": ["soar_t", "model.backbone.frozen_stages=3"],
     "vim": ["vim_t", "model.backbone.depth=2", "model.backbone.frozen_stages=1"],
     "yolov5": ["yolov5_n"],

@@ -12,7 +12,6 @@ import torch
 from filelock import FileLock
 
 from commands import SMALL_CROPS, assert_same_run, command, error_of, quick_train
-from super_mamba.engine import scoring_loops
 from super_mamba.engine.hooks import ProgressHook
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's sums come in no fixed order")
@@ -55,7 +54,7 @@ def test_a_signal_saves_first(scenes, unbroken, tmp_path, monkeypatch, capsys, n
 
 def test_a_validation_that_was_cut_short_is_made_on_resuming(scenes, unbroken, tmp_path, monkeypatch, capsys):
     with monkeypatch.context() as patch:
-        patch.setattr(scoring_loops, "detect", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr("super_mamba.inference.predictor.detect", lambda *_: signal.raise_signal(signal.SIGINT))
         assert quick_train(scenes, tmp_path, *RECIPE, "--epochs", 2) == 130
     assert (saved_step(tmp_path), (tmp_path / "best.pth").exists()) == (8, False)
     assert resume(tmp_path) == 0
@@ -83,7 +82,8 @@ def test_resuming_brings_back_the_runs_options_but_none_that_could_run_code(scen
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_signal_to_the_whole_job_while_it_writes(scenes, unbroken, tmp_path, number):
     settings = [*SMALL_CROPS, *RECIPE, SAVE_ALWAYS, "train_dataloader.num_workers=1"]
-    words = ["train", "super-mamba_n", "--data", scenes, "--work-dir", tmp_path, "--epochs", "2", "--cfg-options"]
+    words = ["train", "super-mamba_n", "--data", scenes, "--work-dir", tmp_path, "--epochs", "2"]
+    words += ["--from-scratch", "--cfg-options"]
     with subprocess.Popen(
         [sys.executable, "-m", "super_mamba", *words, *settings], stderr=subprocess.PIPE, start_new_session=True
     ) as job:

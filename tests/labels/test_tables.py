@@ -18,6 +18,7 @@ from video_files import write_video
         ("\ufeff\r\nLabel;File Name;X;Y;W;H\r\n;;;;;\r\ncow;A.JPG;10;20;12,5;12,5\r\n\r\n", {}),
         ("path\tspecies\tx_center\ty_center\twidth\theight\ra\tcow\t16.25\t26.25\t12.5\t12.5", {}),
         ('image, x, y, label\n"a.jpg", 16.25, 26.25, cow', dict(point_size=12.5)),
+        ("sep=;\nCows, 2026\n\nimage;class;x;y;w;h\na.jpg;cow;10;20;12.5;12.5", {}),
         ("a.jpg,10,20,22.5,32.5,cow", dict(columns="image,x1,y1,x2,y2,class")),
         ("bild,a,b,c,d,art\na.jpg,10,20,22.5,32.5,cow", dict(columns="image,x1,y1,x2,y2,class")),
     ],
@@ -43,6 +44,7 @@ def test_empty_images_splits_and_bad_rows(tmp_path):
         ("a.jpg,1,2,3,4", "needs columns"),
         ("image,x,y\nb.jpg,1,2", "line 2: 'b.jpg' is no image"),
         ("", "needs columns"),
+        ("image;x;y\na.jpg;1.200;3,5", "line 2: 1.200 may have a mark for thousands"),
     ],
 )
 def test_a_wrong_table_is_named(tmp_path, text, cause):

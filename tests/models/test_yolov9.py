@@ -37,7 +37,7 @@ def test_sizes_are_the_originals(name, classes, in_use, in_training, gigaflops):
     ("name", "auxiliary"),
     [
         ("yolov9_t", dict(type="TopDownBranch", in_channels=[64, 96, 128], depth=1)),
-        ("super-mamba_n", dict(type="ReversibleBranch", in_channels=[64, 128, 128], backbone=SMALL_GELAN)),
+        ("super-mamba_n", dict(type="ReversibleBranch", in_channels=[64, 96, 128], backbone=SMALL_GELAN)),
         ("yolov8_n", dict(type="TopDownBranch", in_channels=[64, 128, 256], depth=0)),
         ("vim_t", dict(type="ReversibleBranch", in_channels=[64] * 3, backbone=SMALL_GELAN)),
     ],

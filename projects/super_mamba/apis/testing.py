@@ -13,6 +13,7 @@ from ..configs import Options, is_classifier, kind, run_config
 from ..console import console, tracked
 from ..datasets.leaks import dataset_fingerprints, leak_warnings
 from ..datasets.profile import DataProfile
+from ..devices import choose_device
 from ..distributed import processes
 from ..engine.fitting import datasets_of, fit_model, fit_pipelines, needs_data, require_own_classes
 from ..errors import InputError
@@ -134,6 +135,7 @@ def test(
     The arguments are the options of `super-mamba test`.
     """
     config = run_config(config, cfg_options, data, work_dir=work_dir, device=device, slicing=slicing)
+    choose_device(config.get("device"))  # so that a wrong one is refused before the data is checked
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename or "run").stem, "test")))
     if any(config.get(f"test_{part}") is None for part in ("dataloader", "evaluator", "cfg")):
         raise InputError(f"{config.filename} needs a test_dataloader, a test_evaluator and a test_cfg.")

@@ -138,6 +138,7 @@ def train(
     """
     flags = dict(work_dir=work_dir, fine_tune=fine_tune, device=device, resume=bool(resume))
     config = run_config(config, cfg_options, data, **flags)
+    choose_device(config.get("device"))  # so that a wrong one is refused before the data is checked
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename or "run").stem)))
     if any(config.get(part) is None for part in ("train_dataloader", "train_cfg", "optim_wrapper")):
         raise InputError(f"{config.filename} needs a train_dataloader, a train_cfg and an optim_wrapper.")

@@ -42,8 +42,9 @@ def _load_checkpoint(source: str | Path, device: str | None, score_thr: float | 
     from ..devices import choose_device
     from .torch_network import TorchNetwork
 
+    chosen = choose_device(device)
     checkpoint = read_detector(source)
-    model = build_stored_model(checkpoint, source).to(choose_device(device))
+    model = build_stored_model(checkpoint, source).to(chosen)
     network = TorchNetwork(model, score_thr, precision)
     return LoadedModel(network, DataProfile.of(checkpoint), checkpoint["config"].get("slicing"))
 

@@ -1,5 +1,6 @@
 """A detector as an ONNX graph of standard operators, for any batch, height and width."""
 
+import copy
 import json
 import logging
 from dataclasses import asdict
@@ -47,7 +48,7 @@ def _translated(model: Any, bands: int) -> Any:
 
 
 def _tidy(graph: Any) -> None:
-    """Name the free axes, and drop the exporter's notes, which hold paths on this machine."""
+    """Name the free axes, and drop the exporter's notes, which hold the paths of source files."""
     for value in (*graph.input, *graph.output):
         for axis, name in zip(value.type.tensor_type.shape.dim, _FREE_AXES.get(value.name, ()), strict=False):
             axis.dim_param = name
@@ -56,10 +57,20 @@ def _tidy(graph: Any) -> None:
         del part.metadata_props[:]
 
 
+def _cast_first(graph: Any) -> None:
+    """Let only the cast read the images, since TensorRT takes uint8 into no other operator, not even `Shape`."""
+    cast = copy.deepcopy(next(node for node in graph.node if node.op_type == "Cast" and "images" in node.input))
+    graph.node.remove(cast)
+    for node in graph.node:
+        node.input[:] = [cast.output[0] if name == "images" else name for name in node.input]
+    graph.node.insert(0, cast)
+
+
 def exported(model: Any, bands: int, metadata: dict[str, Any]) -> bytes:
     """Give the ONNX file of a folded model. Each entry of `metadata` is stored as JSON."""
     onnx = extra("onnx")
     proto = _translated(model, bands)
+    _cast_first(proto.graph)
     _tidy(proto.graph)
     optional = (
         "class_agnostic",

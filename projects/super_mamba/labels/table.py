@@ -4,12 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from ..errors import InputError
 from .scenes import Corners, bounds
 from .text import numbers, read_text
 
+MOST_TITLE_LINES = 20
 # Each meaning's column names, likeliest first, in lower case and with nothing but letters and digits.
 _COLUMNS = {
     "file": "video videoname clip filename imagepath imagename filepath imagefile image images file path img imageid",
@@ -54,26 +56,44 @@ class LabelTable:
     def __init__(self, path: Path, columns: str | None = None) -> None:
         self.path = path
         self._text = read_text(path).replace("\r\r\n", "\n")
-        first_line = next((line for line in self._text.splitlines() if line.strip()), "")
-        self._separator = max("\t;,", key=first_line.count)
-        _, first_row = next(self._rows(), ("", []))
-        self._columns = _meanings(columns.split(",") if columns else first_row)
-        self.shape = next((shape for shape in _SHAPES if self._columns.keys() >= set(shape)), ())
-        if "file" not in self._columns or not self.shape:
+        lines = enumerate(io.StringIO(self._text, newline=None))
+        starts = list(islice(((number, line) for number, line in lines if line.strip(" ,;\t\n")), MOST_TITLE_LINES))
+        for number, line in starts:  # the header may come after a title
+            self._skipped_lines = number
+            self._separator = max("\t;,", key=line.count)
+            _, first_row = next(self._rows(), ("", []))
+            self._columns = _meanings(columns.split(",") if columns else first_row)
+            self.shape = next((shape for shape in _SHAPES if self._columns.keys() >= set(shape)), ())
+            if "file" in self._columns and self.shape:
+                break
+        else:
+            found = columns or (starts[0][1].strip()[:200] if starts else "none")
             raise NoLabelColumns(
                 f"{path} needs columns such as image,class,xmin,ymin,xmax,ymax or video,frame,class,x,y,w,h or "
-                f"image,x,y. It has {columns or ','.join(first_row)[:200] or 'none'}. Name them with --columns."
+                f"image,x,y. It has {found}. Name them with --columns."
             )
         self._has_header = not columns or not any(re.match(r"[-+.]?\d", x) for x in self._place(self._cells(first_row)))
+        self._require_plain_numbers()
+
+    def _require_plain_numbers(self) -> None:
+        """Refuse a mark in a number that may part thousands: any but the table's usual mark for decimals."""
+        marked = [(where, cell) for where, cells in self for cell in self._place(cells) if "," in cell or "." in cell]
+        has_decimal_commas = self._separator == ";" and any("," in cell for _, cell in marked)
+        unusual = r"\." if has_decimal_commas else ","
+        for where, cell in marked:
+            if re.fullmatch(rf"[1-9]\d{{0,2}}{unusual}\d{{3}}([.,]\d+)?", cell):
+                raise InputError(f"{where}: {cell} may have a mark for thousands. Save numbers as 1234.5, with none.")
 
     def _rows(self) -> Iterator[tuple[str, list[str]]]:
-        reader = csv.reader(io.StringIO(self._text, newline=None), delimiter=self._separator, skipinitialspace=True)
+        lines = islice(io.StringIO(self._text, newline=None), self._skipped_lines, None)
+        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
         try:
             for row in reader:
                 if any(cells := [cell.strip() for cell in row]):
-                    yield f"{self.path}, line {reader.line_num}", cells
+                    yield f"{self.path}, line {self._skipped_lines + reader.line_num}", cells
         except csv.Error as error:
-            raise InputError(f"{self.path}, line {reader.line_num} cannot be read as CSV: {error}.") from error
+            line = self._skipped_lines + reader.line_num
+            raise InputError(f"{self.path}, line {line} cannot be read as CSV: {error}.") from error
 
     def _cells(self, row: list[str]) -> dict[str, str]:
         return {meaning: row[index] if index < len(row) else "" for meaning, index in self._columns.items()}

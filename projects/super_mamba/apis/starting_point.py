@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ..checkpoints.format import BASE_WEIGHTS, read_any_checkpoint, read_checkpoint, shipped_weights
+from ..checkpoints.format import BASE_WEIGHTS, read_any_checkpoint, read_checkpoint
 from ..checkpoints.stored_layers import has_layers_of
 from ..configs import nested_dicts
 from ..console import console
@@ -29,8 +29,6 @@ def refuse_earlier_weights(folder: Path) -> None:
 def _base_weights(config: Config) -> Start | None:
     """Give the shipped base weights, if the config has their layers and starts none of its own from other weights."""
     if any(part.get("init_cfg") for part in nested_dicts(config.model)) or not needs_data(config, "train"):
-        return None
-    if BASE_WEIGHTS not in shipped_weights():
         return None
     checkpoint = read_checkpoint(BASE_WEIGHTS)
     return (BASE_WEIGHTS, checkpoint) if has_layers_of(config, checkpoint) else None

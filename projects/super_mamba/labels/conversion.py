@@ -179,7 +179,7 @@ class Conversion:
         """Check the whole, keep held-out images out of train, and make a val split where there is none."""
         path = self.source.path
         self.splits = {name: scenes for name, scenes in self.splits.items() if scenes}
-        if not self.splits:
+        if not self.splits and not self.dropped:
             raise InputError(" ".join([f"{path} has no labelled images.", *self.source.unused().summary()[-3:]]))
         boxes = self.boxes()
         if self.dropped and not boxes:

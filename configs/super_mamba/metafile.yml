@@ -19,6 +19,20 @@ Models:
           box AP50: 90.6
     Weights: super-mamba_n_hit-uav
     README: docs/weights.md
+  - Name: super-mamba_n_base
+    In Collection: Super Mamba
+    Config: configs/super_mamba/super-mamba_n.py
+    Metadata:
+      Training Data: [HIT-UAV, Halmstad, drawn scenes]
+      Training Resources: 1 CPU core
+    Results:
+      - Task: Object Detection
+        Dataset: HIT-UAV val
+        Metrics:
+          box AP: 46.3
+          box AP50: 77.3
+    Weights: super-mamba_n_base
+    README: docs/weights.md
   - Name: super-mamba_n
     In Collection: Super Mamba
     Config: configs/super_mamba/super-mamba_n.py

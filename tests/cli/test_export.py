@@ -56,6 +56,8 @@ def test_the_file_describes_itself(exported):
         "height",
         "width",
     ]
+    loops = [x.g for node in model.graph.node for x in node.attribute if x.name == "body"]
+    assert {x.type.tensor_type.elem_type for loop in loops for x in loop.input} == {1}  # as OpenVINO needs
     assert b"site-packages" not in exported.read_bytes()
 
 

@@ -66,11 +66,19 @@ def _cast_first(graph: Any) -> None:
     graph.node.insert(0, cast)
 
 
+def _type_loops(graph: Any, float_type: int) -> None:
+    """Give the values of each scan's loop their type, which OpenVINO does not infer."""
+    bodies = [x.g for node in graph.node if node.op_type == "Scan" for x in node.attribute if x.name == "body"]
+    for value in (value for body in bodies for value in (*body.input, *body.output)):
+        value.type.tensor_type.elem_type = float_type
+
+
 def exported(model: Any, bands: int, metadata: dict[str, Any]) -> bytes:
     """Give the ONNX file of a folded model. Each entry of `metadata` is stored as JSON."""
     onnx = extra("onnx")
     proto = _translated(model, bands)
     _cast_first(proto.graph)
+    _type_loops(proto.graph, onnx.TensorProto.FLOAT)
     _tidy(proto.graph)
     optional = (
         "class_agnostic",

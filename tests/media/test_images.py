@@ -90,11 +90,11 @@ def test_exif_rotation_is_applied_as_viewers_do(tmp_path):
 
 
 def test_pillows_own_limit_is_neither_changed_nor_applied(tmp_path, monkeypatch):
-    assert Image.MAX_IMAGE_PIXELS == 1024**3 // 4 // 3
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     for name in "a.png", "a.jpg", "a.bmp", "a.webp", "a.pgm":
         Image.new("L", (30, 20)).save(tmp_path / name)
         assert read_pixels(tmp_path / name).shape[:2] == (20, 30)
+    assert Image.MAX_IMAGE_PIXELS == 10
 
 
 def test_files_that_cannot_be_read_whole_are_refused(tmp_path, monkeypatch):

@@ -10,13 +10,14 @@ from rasterio.control import GroundControlPoint
 from shapely import Polygon
 
 from geotiffs import write_geotiff
-from super_mamba.apis.geojson import write_geojson
+from super_mamba.apis.sinks.geojson import write_geojson
 from super_mamba.errors import InputError
 from super_mamba.media import preprocessing, rasters
 from super_mamba.media.gdal import GdalRaster
 from super_mamba.media.georeference import read_georeference
 from super_mamba.media.opening import open_raster
 from super_mamba.media.preprocessing import Preprocessing
+from super_mamba.structures import Instances
 
 BLANK = np.zeros((64, 64), np.uint8)
 
@@ -119,10 +120,12 @@ CORNERS = [GroundControlPoint(row, column, 10 + column / 100, 50 - row / 100) fo
 def test_geojson_is_in_wgs_84_and_anticlockwise(tmp_path, place, bounds):
     raster = open_raster(write_geotiff(tmp_path / "x.tif", BLANK, **place))
     on_map = read_georeference(raster.name)
-    write_geojson(path := tmp_path / "x.geojson", raster, on_map, np.array([[0.0, 0, 20, 40]]), [dict(score=1)])
+    write_geojson(
+        path := tmp_path / "x.geojson", raster, on_map, Instances.of([0, 0, 20, 40], [0]).polygons, [dict(score=1)]
+    )
     (feature,) = json.loads(path.read_text())["features"]
     polygon = Polygon(*feature["geometry"]["coordinates"])
     assert polygon.bounds == pytest.approx(bounds, abs=1e-6)
     assert polygon.exterior.is_ccw
-    write_geojson(path, raster, on_map, np.empty((0, 4)), [])
+    write_geojson(path, raster, on_map, np.empty((0, 4, 2)), [])
     assert json.loads(path.read_text()) == dict(type="FeatureCollection", features=[])

@@ -1,45 +1,31 @@
 """JPEG, PNG and the other formats that Pillow reads. Pixels are [height, width, bands], with colour as RGB."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import (
-    BmpImagePlugin,
-    ExifTags,
-    GifImagePlugin,
-    Image,
-    JpegImagePlugin,
-    PngImagePlugin,
-    PpmImagePlugin,
-    WebPImagePlugin,
-)
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .rasters import MAX_PIXELS, ArrayRaster, ImageHeader, Raster, require_at_most
 
-_READERS = (
-    JpegImagePlugin.JpegImageFile,
-    PngImagePlugin.PngImageFile,
-    BmpImagePlugin.BmpImageFile,
-    WebPImagePlugin.WebPImageFile,
-    PpmImagePlugin.PpmImageFile,
-    GifImagePlugin.GifImageFile,
-)
+FORMATS = "JPEG", "PNG", "BMP", "WEBP", "PPM", "GIF"
+_limit_lock = threading.Lock()
 
 
 def _open(path: Path) -> Any:
-    """Open a file with its format's reader. `Image.open` would refuse large scenes, by a limit that is global."""
-    with path.open("rb") as file:
-        start = file.read(16)
-    for reader in _READERS:
-        open_file, accepts = Image.OPEN[str(reader.format)]
-        if accepts and accepts(start):
-            with suppress(SyntaxError):  # Pillow's error for a damaged header
-                return open_file(path, "")  # type: ignore[arg-type]
-    raise ValueError("it is damaged, or is not JPEG, PNG, TIFF or another known format")
+    """Read a file's header. Pillow has only a global limit on sizes, which is lifted for just that; ours follows."""
+    with _limit_lock:
+        limit = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = None
+        try:
+            return Image.open(path, formats=FORMATS)
+        except UnidentifiedImageError as error:
+            raise ValueError("it is damaged, or is not JPEG, PNG, TIFF or another known format") from error
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 class PillowFile:

@@ -66,7 +66,9 @@ class PGIDetector(SmallObjectDetector):
         if auxiliary:
             self.auxiliary_branch = MODELS.build(auxiliary)
             head = copy.deepcopy(bbox_head)
-            head["head_module"].update(in_channels=self.auxiliary_branch.out_channels, widen_factor=1)
+            widths = self.auxiliary_branch.out_channels
+            strides = [self.bbox_head.featmap_strides[0] * 2**level for level in range(len(widths))]
+            head["head_module"].update(in_channels=widths, featmap_strides=strides, widen_factor=1)
             self.auxiliary_head = MODELS.build(head)
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: Any) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ import torch
 from mmengine import Config
 
 from ..checkpoints.stored_layers import bring_layers
-from ..configs import is_classifier, kind, nested_dicts
+from ..configs import is_classifier, kind, parts_of_kind
 from ..console import console
 from ..datasets.profile import DataProfile, check_images, load_split, require_bands, require_known_classes
 from ..datasets.scaling import object_sides
@@ -43,9 +43,8 @@ def _refuse_what_would_be_ignored(config: Config, stage: str) -> None:
         raise InputError(f"slicing needs {stage}_cfg.type=Sliced{stage.capitalize()}Loop.")
     if config.get("sync_bn") and config.launcher != "none" and choose_device(config.get("device")).type == "cpu":
         raise InputError("sync_bn needs GPUs.")
-    for settings in nested_dicts(config.model):
-        if kind(settings) == "soft_nms":
-            raise InputError("test_cfg.nms.type is soft_nms, which needs mmcv's compiled operators. Use nms.")
+    if parts_of_kind(config.model, "soft_nms"):
+        raise InputError("test_cfg.nms.type is soft_nms, which needs mmcv's compiled operators. Use nms.")
 
 
 def build_runner(config: Config, stage: str, start_from: tuple[str | Path, dict] | None) -> DetectionRunner:

@@ -3,7 +3,7 @@
 This is the only code that knows about earlier releases. `tests/fixtures/` has files for it.
 """
 
-_REMOVED_OPTIONS = "train_cfg.small_crops_share", "train_cfg.small_crops_shrink"
+_REMOVED_LOOP_SETTINGS = "small_crops_share", "small_crops_shrink"
 
 
 def migrated(checkpoint: dict) -> dict:
@@ -14,8 +14,8 @@ def migrated(checkpoint: dict) -> dict:
     if model.get("type") == "SingleStageDetector" and model.get("bbox_head", {}).get("type") == "SmallObjectHead":
         model["type"] = "SmallObjectDetector"
     if isinstance(config.get("train_cfg"), dict):
-        for option in _REMOVED_OPTIONS:
-            config["train_cfg"].pop(option.removeprefix("train_cfg."), None)
+        for setting in _REMOVED_LOOP_SETTINGS:
+            config["train_cfg"].pop(setting, None)
     if "loop" in checkpoint:
         checkpoint["loop"] = dict(validated_iter=0, steps_an_epoch=None) | checkpoint["loop"]
     return checkpoint

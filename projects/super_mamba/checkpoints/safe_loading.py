@@ -31,14 +31,14 @@ def _allowed_names() -> list[Any]:
     return [*names, (_LeftOut, "mmengine.logging.history_buffer.HistoryBuffer"), (_LeftOut, "builtins.getattr")]
 
 
-def load_safely(path: Path, map_location: Any = "cpu") -> Any:
+def load_safely(path: Path) -> Any:
     """Load a file after checking its sums. PyTorch checks none, and would load changed weights."""
     if zipfile.is_zipfile(path):  # older files are no archives
         with zipfile.ZipFile(path) as archive:
             if member := archive.testzip():
                 raise zipfile.BadZipFile(member)
     with torch.serialization.safe_globals(_allowed_names()):
-        content = torch.load(path, map_location=map_location, weights_only=True)
+        content = torch.load(path, map_location="cpu", weights_only=True)
     if isinstance(content, dict) and "message_hub" in content:
         content["message_hub"]["log_scalars"] = {}
     return content

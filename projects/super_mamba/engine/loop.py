@@ -79,19 +79,18 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
             raise ValueError("val_interval must be at least 1")
         self.has_default_budget = not (max_epochs or max_minutes)
         BaseLoop.__init__(self, runner, dataloader)  # which builds the loader, whose length the defaults go by
-        steps = len(self.dataloader)
+        self.steps_an_epoch = len(self.dataloader)
         if self.has_default_budget:
             max_epochs = default_epochs(len(self.dataloader.sampler) * runner.world_size)
         self._spaces_validations_by_time = val_interval is None and not max_epochs
         if val_interval is None:
             val_interval = max(
-                math.ceil(FEWEST_STEPS_BETWEEN_VALIDATIONS / steps), (max_epochs or 0) // MOST_VALIDATIONS
+                math.ceil(FEWEST_STEPS_BETWEEN_VALIDATIONS / self.steps_an_epoch), (max_epochs or 0) // MOST_VALIDATIONS
             )
         max_epochs = max_epochs or UNLIMITED_EPOCHS
         super().__init__(runner, self.dataloader, max_epochs, val_begin, val_interval, dynamic_intervals)
         self.dataloader.worker_init_fn = partial(_start_worker, self.dataloader.worker_init_fn)
         self.max_minutes = max_minutes
-        self.steps_an_epoch = len(self.dataloader)
         self.validated_iter = 0
         self.val_seconds = 0.0
         self.failed_steps = 0  # in a row, up to now

@@ -64,7 +64,7 @@ class AutocastOptimWrapper(OptimWrapper):
     def load_state_dict(self, state_dict: dict) -> None:
         if scaler := state_dict.pop("scaler", None):
             self.scaler.load_state_dict(scaler)
-        # A run under another recipe may have stored no the rate that a scheduler starts from.
+        # A run under another recipe may not have stored the rate that a scheduler starts from.
         earlier = [dict(group) for group in self.optimizer.param_groups]
         super().load_state_dict(state_dict)
         for group, settings in zip(self.optimizer.param_groups, earlier, strict=True):

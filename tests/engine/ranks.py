@@ -11,6 +11,7 @@ from super_mamba.cli import main  # isort: skip
 import torch
 
 from super_mamba.datasets.collate import stack_crops
+from super_mamba.distributed import processes
 from super_mamba.engine.loop import BudgetTrainLoop
 from super_mamba.engine.runner import bare_model
 
@@ -37,10 +38,9 @@ def run_and_record(self):
 
 if __name__ == "__main__":
     BudgetTrainLoop.run_iter, BudgetTrainLoop.run, plan = run_iter_with_faults, run_and_record, Path(sys.argv[1])
-    torch.distributed.init_process_group("gloo")
     statuses = {}
-    for name, words in json.loads(plan.read_text()).items():
-        statuses[name] = main(words)
-        torch.distributed.barrier()
+    with processes("pytorch"):  # which ends gloo's threads, as a bare destroy_process_group does not
+        for name, words in json.loads(plan.read_text()).items():
+            statuses[name] = main(words)
+            torch.distributed.barrier()
     plan.with_name(f"statuses{RANK}.json").write_text(json.dumps(statuses))
-    torch.distributed.destroy_process_group()

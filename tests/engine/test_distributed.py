@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -47,9 +48,10 @@ def runs(scenes, trained, tmp_path_factory):
     )
     (folder / "plan.json").write_text(json.dumps({name: list(map(str, words)) for name, words in plan.items()}))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", free_port()]
-    subprocess.run(
-        [*torchrun, ROOT / "tests/engine/ranks.py", folder / "plan.json"], env=ON_CPU, check=True, timeout=500
-    )
+    words = [*torchrun, ROOT / "tests/engine/ranks.py", folder / "plan.json"]
+    done = subprocess.run(words, env=ON_CPU, timeout=500, stderr=subprocess.PIPE, text=True)
+    causes = [line for line in done.stderr.splitlines() if re.search("error|terminate|signal", line, re.IGNORECASE)]
+    assert done.returncode == 0, f"{causes[:6]}\n{done.stderr}"
     for rank in (0, 1):
         assert json.loads((folder / f"statuses{rank}.json").read_text()) == dict.fromkeys(plan, 0) | dict(stopped=143)
     return folder, plan

@@ -125,3 +125,14 @@ def test_thermal_jitter(bands):
     assert (np.diff(levels(0, 0, 1, 0), axis=0) >= 0).all()
     assert np.ptp(levels(0, 0, 0, 1)) < 255
     assert np.ptp(levels(0, 1, 0, 0), axis=1).any() == (bands == 3)
+
+
+def test_what_load_image_states_is_not_replaced_by_the_datas_own(scenes, tmp_path, capsys):
+    step = "train_dataloader.dataset.pipeline.0"
+    stated = f"{step}.bands=3", f"{step}.scale=0.5", f"{step}.stretch_gain=30"
+    assert train(scenes, tmp_path / "a", *stated, "--max-time", 0.0001) == 0
+    stored = torch.load(tmp_path / "a/best.pth")["preprocessing"]
+    assert (stored["bands"], stored["scale"], stored["stretch_gain"]) == (3, 0.5, 30)
+    assert "scale=" not in capsys.readouterr().out
+    assert "Give one of them" in error_of(train(scenes, tmp_path / "b", *stated, "scale=2"), capsys)
+    assert "the model takes 5" in error_of(train(scenes, tmp_path / "b", f"{step}.bands=5"), capsys)

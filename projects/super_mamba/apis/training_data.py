@@ -19,6 +19,7 @@ from ..engine.fitting import (
     fit_model,
     fit_pipelines,
     needs_data,
+    stated_loading,
 )
 from ..errors import InputError
 from ..labels.coco_file import read_split
@@ -64,6 +65,8 @@ def _starting_profile(config: Config, train: Split, start: Start | None) -> Data
     require_bands(train, check_images(train, bands), stored.preprocessing)
     if config.get("greyscale") and bands != 1:
         raise InputError(f"greyscale=True makes one band, and {start[0]} takes {bands}.")
+    if stated_loading(config).get("bands", bands) != bands:
+        raise InputError(f"LoadImage has bands={profile.preprocessing.bands}, and {start[0]} takes {bands}.")
     return (
         stored if config.get("resume") else replace(stored, preprocessing=replace(profile.preprocessing, bands=bands))
     )
@@ -73,7 +76,9 @@ def _fit_to_objects(config: Config, train: Split, profile: DataProfile, start: S
     """Choose the crops and the levels. Say in one line what was chosen, as the options that would override it."""
     crop_size = fit_crops(config, train, profile.preprocessing)
     choices = []
-    if parts_of_kind(config.train_dataloader, "LoadImage") and not (config.get("scale") or config.get("longest_side")):
+    stated = stated_loading(config)
+    is_sized = any(config.get(name) or name in stated for name in ("scale", "longest_side"))
+    if parts_of_kind(config.train_dataloader, "LoadImage") and not is_sized:
         choices.append(f"scale={profile.preprocessing.scale:g}")
     kinds = [kind(step) for step in config.train_dataloader.dataset.get("pipeline", ())]
     if crop_size and "CropAroundObject" in kinds:
@@ -98,6 +103,6 @@ def fit_to_data(config: Config, start: Start | None) -> None:
         fit_pipelines(config, "val", profile.preprocessing)
     _name_empty_boxes(train)
     _name_leaks(train, val, start)
-    fit_loader(config, "train", profile, train)
     _fit_to_objects(config, train, profile, start)
+    fit_loader(config, "train", profile, train)
     fit_model(config, profile)

@@ -14,6 +14,12 @@ def reverses_colours(config: Any) -> bool:
     return bool(settings.get("bgr_to_rgb") or settings.get("rgb_to_bgr"))
 
 
+def loading_settings(loader: dict) -> dict[str, Any]:
+    """Give the settings of `Preprocessing` that a loader's `LoadImage` states."""
+    names = {field.name for field in fields(Preprocessing)}
+    return {key: step[key] for step in parts_of_kind(loader, "LoadImage")[:1] for key in names & step.keys()}
+
+
 def as_the_pipeline_reads(config: Any, loader: dict, preprocessing: Preprocessing) -> Preprocessing:
     """Take in what MMDetection's own steps do: they read three bands as BGR, and resize."""
     is_stock = not parts_of_kind(loader, "LoadImage")
@@ -38,9 +44,5 @@ def described_profile(config: Any, classes: list[str]) -> DataProfile:
     loader = config.get("val_dataloader") or config.get("test_dataloader") or config.get("train_dataloader") or {}
     if parts_of_kind(loader, "LoadImage") and not parts_of_kind(config.get("train_dataloader") or loader, "LoadImage"):
         loader = config["train_dataloader"]
-    names = {field.name for field in fields(Preprocessing)}
-    settings = {
-        key: value for step in parts_of_kind(loader, "LoadImage")[:1] for key, value in step.items() if key in names
-    }
-    preprocessing = as_the_pipeline_reads(config, loader, Preprocessing(**settings))
+    preprocessing = as_the_pipeline_reads(config, loader, Preprocessing(**loading_settings(loader)))
     return DataProfile(classes, list(range(1, len(classes) + 1)), preprocessing)

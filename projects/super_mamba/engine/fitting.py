@@ -8,8 +8,8 @@ from typing import Any
 from mmengine import Config
 
 from ..configs import bands_key, kind, nested_dicts, parts_of_kind
-from ..datasets.pipeline_reading import as_the_pipeline_reads, described_profile, reverses_colours
-from ..datasets.profile import DataProfile, profile_split, scene_size
+from ..datasets.pipeline_reading import as_the_pipeline_reads, described_profile, loading_settings, reverses_colours
+from ..datasets.profile import DataProfile, profile_split, require_bands, scene_size
 from ..datasets.scaling import choose_crop_size
 from ..errors import InputError
 from ..identity import ClassIndex
@@ -36,16 +36,30 @@ def needs_data(config: Config, stage: str) -> bool:
     return bool(loader) and (config.get("data_given") or not all(x.get("ann_file") for x in datasets_of(loader)))
 
 
+def stated_loading(config: Config) -> dict[str, Any]:
+    """Give the settings that the user wrote into `LoadImage`. In a run's saved config, they came from its data."""
+    return {} if config.get("profile") else loading_settings(config.train_dataloader)
+
+
 def config_profile(config: Config, train: Split) -> DataProfile:
     """Find the classes, bands and scale for training a config on a split."""
     given = [name for name in IMAGE_SETTINGS if config.get(name)]
     if given and not parts_of_kind(config.train_dataloader, "LoadImage"):
         raise InputError(f"{given[0]} needs a pipeline that starts with LoadImage.")
-    scale = config.get("scale")
-    if scale is not None and (config.get("longest_side") or not isinstance(scale, int | float) or not 0 < scale <= 16):
+    stated = stated_loading(config)
+    for name in stated.keys() & given:
+        if stated[name] != config[name]:
+            raise InputError(f"{name} is {config[name]}, and LoadImage's is {stated[name]}. Give one of them.")
+    scale = stated.get("scale", config.get("scale"))
+    longest_side = stated.get("longest_side", config.get("longest_side"))
+    if scale is not None and (longest_side or not isinstance(scale, int | float) or not 0 < scale <= 16):
         raise InputError(f"scale is {scale!r}. It should be above 0 and at most 16, and cannot go with longest_side.")
-    profile = profile_split(train, config.get("longest_side"), config.get("greyscale", False), scale)
-    return replace(profile, preprocessing=as_the_pipeline_reads(config, config.train_dataloader, profile.preprocessing))
+    if config.get("greyscale") and stated.get("bands", 1) != 1:
+        raise InputError(f"greyscale=True makes one band, and LoadImage has bands={stated['bands']}.")
+    profile = profile_split(train, longest_side, config.get("greyscale", False), scale)
+    preprocessing = replace(profile.preprocessing, **stated)
+    require_bands(train, profile.preprocessing.bands, preprocessing)
+    return replace(profile, preprocessing=as_the_pipeline_reads(config, config.train_dataloader, preprocessing))
 
 
 def profile_of_run(runner: Any) -> DataProfile:

@@ -125,5 +125,9 @@ def bands_key(backbone: dict) -> str:
     return "input_channels" if "input_channels" in backbone else "in_channels"  # MMYOLO's name, and MMDetection's
 
 
+def is_oriented(config: Any) -> bool:
+    return bool(parts_of_kind(config.get("model"), "OrientedHead"))
+
+
 def is_classifier(config: Any) -> bool:
     return bool(config) and config.get("model", {}).get("type") == "CropClassifier"

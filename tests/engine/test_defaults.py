@@ -77,6 +77,7 @@ def test_a_run_with_no_options_says_what_it_chose(scenes, tmp_path, monkeypatch,
     ("config", "words", "is_warm"),
     [
         ("super-mamba_n_pgi", [], True),
+        ("super-mamba_n", ["model.bbox_head.head_module.featmap_strides=8,16,32"], True),
         ("super-mamba_n", ["--from-scratch"], False),
         ("super-mamba_n", ["model.backbone.sam=True"], False),
         ("yolov8_n", [], False),

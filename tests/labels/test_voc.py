@@ -11,7 +11,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from commands import command, error_of
-from label_files import converted
+from label_files import converted, write
 from super_mamba.apis.convert import convert
 from super_mamba.errors import InputError
 from super_mamba.labels.coco_file import read_split
@@ -146,3 +146,42 @@ def test_real_hit_uav(real_data, tmp_path):
     assert counts == {(name, crowd): 7 if crowd else count for name, count in objects.items() for crowd in (0, 1)}
     assert all((tmp_path / image["file_name"]).is_file() for image in coco.imgs.values())
     assert len(json.loads((tmp_path / "train.json").read_text())["images"]) == 2029
+
+
+ROTATED = "<robndbox><cx>50</cx><cy>25</cy><w>40</w><h>10</h><angle>1.5707963</angle></robndbox>"
+UPRIGHT = "<bndbox><xmin>44</xmin><ymin>4</ymin><xmax>56</xmax><ymax>46</ymax></bndbox>"
+CORNERS = "<x1>55</x1><y1>5</y1><x2>55</x2><y2>45</y2><x3>45</x3><y3>45</y3><x4>45</x4><y4>5</y4>"
+
+
+def car(*shapes):
+    return f"<annotation><object><name>Car</name>{''.join(shapes)}</object></annotation>"
+
+
+@pytest.mark.parametrize(
+    "shape", [ROTATED, *(f"<{x}>{CORNERS}</{x}>" for x in ("rotated_bndbox", "polygon"))], ids=range(3)
+)
+def test_an_object_with_both_kinds_of_box_keeps_both(tmp_path, shape):
+    files = {"a.jpg": None, "a.xml": car(shape, UPRIGHT), "b.jpg": None, "b.xml": car(shape)}
+    boxes = converted("voc", write(tmp_path, files)).boxes()
+    assert sorted(box.corners for box in boxes) == [(44, 4, 56, 46), (45, 5, 55, 45)]
+    assert [box.polygons for box in boxes] == [[[55, 5, 55, 45, 45, 45, 45, 5]]] * 2
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["JPEGImages", "Annotations", "JPEGImages", "RotatedAnnotations"],
+        ["normal_xml/JPEGImages", "normal_xml/Annotations", "rotate_xml/JPEGImages", "rotate_xml/Annotations"],
+    ],
+)
+def test_hit_uav_gives_the_kind_of_labels_that_is_asked_for(tmp_path, folders):
+    write(
+        tmp_path, {f"{folders[0]}/{x}.jpg": None for x in "ab"} | {f"{folders[1]}/{x}.xml": car(UPRIGHT) for x in "ab"}
+    )
+    with pytest.raises(InputError, match="no oriented labels"):
+        converted("hit-uav", tmp_path, oriented=True)
+    write(
+        tmp_path, {f"{folders[2]}/{x}.jpg": None for x in "ab"} | {f"{folders[3]}/{x}.xml": car(ROTATED) for x in "ab"}
+    )
+    assert [box.corners for box in converted("hit-uav", tmp_path).boxes()] == [(44, 4, 56, 46)] * 2
+    assert [box.corners for box in converted("hit-uav", tmp_path, oriented=True).boxes()] == [(45, 5, 55, 45)] * 2

@@ -13,7 +13,8 @@ from torchvision.ops import batched_nms, box_iou
 from super_mamba.slicing.detection import merge
 from super_mamba.slicing.settings import MERGES, Slicing
 from super_mamba.structures import Instances
-from super_mamba.structures.overlap import nms, overlap, vote
+from super_mamba.structures.overlap import nms, vote
+from super_mamba.structures.shapes import overlap
 
 seeds = st.integers(0, 9999)
 

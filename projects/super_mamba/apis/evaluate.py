@@ -22,12 +22,17 @@ def write_report(report: Report, detections: Instances, split: Split, protocol: 
 
 
 def evaluate(
-    labels: Path, predictions: Path, protocol: str = "coco", out: Path | None = None, **settings: Any
+    labels: Path,
+    predictions: Path,
+    protocol: str = "coco",
+    out: Path | None = None,
+    oriented: bool = False,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Score a file of detections against a label file. `settings` are those of `score`."""
     split = read_split(labels)
     classes = distinct_classes(split.category_ids)
-    detections, notes = read_detections(predictions, split, classes)
+    detections, notes = read_detections(predictions, split, classes, oriented)
     report = score(split, classes, detections, protocol, **settings)
     report.metrics["notes"] += notes
     if out:

@@ -17,6 +17,7 @@ from ..inference.folding import folded
 from ..inference.onnx_graph import exported
 from ..inference.onnx_network import OnnxNetwork
 from ..outputs import OutputFolder
+from ..structures import Instances
 
 CHECKED_SHAPES = (1, 320, 416), (3, 97, 65)  # neither has the traced batch, height or width
 
@@ -37,9 +38,14 @@ def _blotches(batch: int, height: int, width: int, bands: int) -> torch.Tensor:
 
 @torch.no_grad()
 def _difference(reference: DenseDetector, network: OnnxNetwork, images: torch.Tensor) -> Difference:
-    actual = map(np.stack, zip(*network.candidates(images.contiguous().numpy()), strict=True))
-    pairs = zip(reference(images), actual, strict=True)
-    return Difference(*(np.abs(a.numpy() - b).max() if a.shape == b.shape else np.inf for a, b in pairs))
+    boxes, scores = map(np.stack, zip(*network.candidates(images.contiguous().numpy()), strict=True))
+    expected_boxes, expected_scores = (x.numpy() for x in reference(images))
+    if (boxes.shape, scores.shape) != (expected_boxes.shape, expected_scores.shape):
+        return Difference(np.inf, np.inf)
+    # Corners are compared, since one rectangle can be written with its sides swapped and another angle.
+    actual, expected = (Instances.of(x.reshape(-1, x.shape[-1]), ()).polygons for x in (boxes, expected_boxes))
+    pixels = np.abs(actual[:, :, None] - expected[:, None]).max(3).min(2).max()
+    return Difference(pixels, np.abs(scores - expected_scores).max())
 
 
 def export(source: str | Path, path: Path) -> Difference:

@@ -50,7 +50,7 @@ def draw_training_samples(config: Config, count: int, path: Path) -> None:
         objects = sample_objects(crop)
         marks = [
             Mark(box, "ignored", GREY) if ignored else class_mark(box, label, profile.classes)
-            for box, label, ignored in zip(objects.boxes, objects.labels, objects.ignored, strict=True)
+            for box, label, ignored in zip(objects.shapes, objects.labels, objects.ignored, strict=True)
         ]
         views = [crop["img"], crop["img"][..., 3:]] if crop.get("partner") else [crop["img"]]
         tiles += [draw_marks(for_display(view), marks) for view in views]

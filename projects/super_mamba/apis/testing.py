@@ -9,7 +9,7 @@ from mmengine import Config, ConfigDict
 from mmengine.dist import is_main_process
 
 from ..checkpoints.format import FORMAT, read_any_checkpoint
-from ..configs import Options, is_classifier, kind, run_config
+from ..configs import Options, is_classifier, is_oriented, kind, run_config
 from ..console import console, tracked
 from ..datasets.leaks import dataset_fingerprints, leak_warnings
 from ..datasets.profile import DataProfile
@@ -20,6 +20,7 @@ from ..errors import InputError
 from ..evaluation.metrics import BoxMetric
 from ..evaluation.results import category_ids_in, to_records
 from ..files import relative_names
+from ..labels.outlines import check_oriented_labels
 from ..outputs import OutputFolder
 from ..slicing.settings import Slicing
 from ..visualization.boxes import draw_view, mistake_marks
@@ -44,7 +45,8 @@ def _set_scoring(config: Config, show_dir: Any, protocol: str | None, **settings
     if (changes or show_dir) and not ours:
         subject = "a classifier" if is_classifier(config) else "a test_evaluator with no BoxMetric"
         raise InputError(
-            f"{config.filename} has {subject}, so it takes no --metric, --max-dets, --score-thr or --show-dir."
+            f"{config.filename} has {subject}, so it takes no --metric, --oriented, --max-dets, --score-thr or "
+            "--show-dir."
         )
     for metric in ours:
         metric.update(changes)
@@ -122,6 +124,7 @@ def test(
     out: str | Path | None = None,
     tta: bool = False,
     metric: str | None = None,
+    oriented: bool = False,
     max_dets: int | None = None,
     score_thr: float | None = None,
     precision: str | None = None,
@@ -143,7 +146,7 @@ def test(
         raise InputError(f"The metric is {metric!r}. Choose from {', '.join(_PROTOCOLS)}.")
     with processes(launcher, config.get("device")) as config.launcher:
         stored = read_any_checkpoint(checkpoint)
-        _set_scoring(config, show_dir, metric, max_detections=max_dets, score_thr=score_thr)
+        _set_scoring(config, show_dir, metric, max_detections=max_dets, score_thr=score_thr, oriented=oriented or None)
         profile = _fit(config, checkpoint, stored, split)
         _set_loop(config, precision, tta)
         config.update(resume=False, fine_tune=None, starts_from_base=False)
@@ -160,6 +163,8 @@ def _run(config: Config, start: tuple[str | Path, dict], profile: DataProfile | 
     runner = build_runner(config, "test", start)
     all_metrics = runner.test_evaluator.metrics
     metric = next((x for x in all_metrics if isinstance(x, BoxMetric)), all_metrics[0])
+    if isinstance(metric, BoxMetric) and is_oriented(config) and metric.oriented is None:
+        check_oriented_labels(metric.split, needs_angles=True)
     pictures = None
     if show_dir and profile:
         partners = [scene.partner for scene in metric.split.scenes if scene.partner]

@@ -6,7 +6,7 @@ import numpy as np
 from mmengine import Config
 
 from ..checkpoints.format import FORMAT
-from ..configs import is_classifier, kind, parts_of_kind
+from ..configs import is_classifier, is_oriented, kind, parts_of_kind
 from ..console import console
 from ..datasets.leaks import leak_warnings, split_fingerprints
 from ..datasets.profile import DataProfile, check_images, require_bands, require_known_classes
@@ -23,6 +23,7 @@ from ..engine.fitting import (
 )
 from ..errors import InputError
 from ..labels.coco_file import read_split
+from ..labels.outlines import check_oriented_labels
 from ..labels.scenes import Split
 from .runs import config_split, fit_scoring
 from .starting_point import Start
@@ -94,6 +95,8 @@ def _fit_to_objects(config: Config, train: Split, profile: DataProfile, start: S
 def fit_to_data(config: Config, start: Start | None) -> None:
     """Check the train and val splits, and set the config's files, classes, bands, scale and crops."""
     train = config_split(config, "train")
+    for note in check_oriented_labels(train, needs_angles=True) if is_oriented(config) else ():
+        console.print(note)
     profile = _starting_profile(config, train, start)
     val = config_split(config, "val") if needs_data(config, "val") else None
     if val:

@@ -1,4 +1,4 @@
-"""Fitting trained weights to other classes, bands and levels."""
+"""Fitting trained weights to other classes, bands, levels and kinds of box."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -9,7 +9,7 @@ from mmyolo.models.dense_heads import YOLOv5HeadModule, YOLOv8HeadModule
 from torch import Tensor, nn
 
 from ..identity import ClassIndex
-from ..models import CropClassifier, SlimHeadModule
+from ..models import CropClassifier, SlimHeadModule, SmallObjectHeadModule
 from ..models.layers.rfaconv import RFAConv
 
 Weights = dict[str, Tensor]
@@ -91,10 +91,24 @@ def _fit_levels(weights: Weights, model: nn.Module) -> None:
                         weights.setdefault(f"{name}.{towers}.{level}.{key}", below)
 
 
+def _fit_box_towers(weights: Weights, model: nn.Module) -> None:
+    """Between an upright head and an oriented one, keep the outputs for the bounds, which both have."""
+    for name, module in model.named_modules():
+        if not isinstance(module, SmallObjectHeadModule):
+            continue
+        for level, tower in enumerate(module.reg_preds):
+            for key, fresh in tower[-1].state_dict(prefix=f"{name}.reg_preds.{level}.{len(tower) - 1}.").items():
+                if key in weights and abs(len(weights[key]) - len(fresh)) == 4:
+                    by_side = fresh.cpu().clone().unflatten(0, (4, -1))
+                    by_side[:, : module.reg_max] = weights[key].unflatten(0, (4, -1))[:, : module.reg_max]
+                    weights[key] = by_side.flatten(0, 1)
+
+
 def transferred(model: nn.Module, checkpoint: dict, classes: Sequence[str], bands: int) -> Weights:
     """Give a checkpoint's weights for `model`. A class that it does not know keeps the model's starting values."""
     weights = dict(checkpoint["state_dict"])
     _fit_levels(weights, model)
+    _fit_box_towers(weights, model)
     _fit_classes(weights, model, checkpoint["classes"], classes)
     if bands != checkpoint["preprocessing"]["bands"]:
         _fit_bands(weights, model, checkpoint["preprocessing"]["bands"], bands)

@@ -18,6 +18,7 @@ READERS_OPTIONS = (
     "point_size",
     "first_frame",
     "every",
+    "oriented",
 )
 
 
@@ -46,6 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fold", type=int, choices=range(1, 11), metavar="1..10", help="an official fold, not the 7:2:1 split"
     )
     parser.add_argument_group("m3fd").add_argument("--lists", action="store_true", help="require the lists in meta/")
+    parser.add_argument_group("hit-uav").add_argument(
+        "--oriented", action="store_true", help="take the oriented labels"
+    )
     parser.add_argument_group("masks").add_argument(
         "--names", metavar="NAMES", help="one class for all values, or as in car,ship or 1=car,2=ship"
     )

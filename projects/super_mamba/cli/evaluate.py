@@ -10,6 +10,9 @@ from .options import add_score_thr, positive
 def add_scoring(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--metric", choices=["coco", "dota", "points"], help="the protocol (default: coco)")
     parser.add_argument(
+        "--oriented", action="store_true", help="compare polygons, as `test` does for an oriented model"
+    )
+    parser.add_argument(
         "--max-dets",
         type=positive(int),
         metavar="N",
@@ -55,5 +58,5 @@ def print_metrics(metrics: dict[str, Any]) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..apis.evaluate import evaluate
 
-    settings = dict(score_thr=args.score_thr, max_detections=args.max_dets)
+    settings = dict(oriented=args.oriented, score_thr=args.score_thr, max_detections=args.max_dets)
     print_metrics(evaluate(args.labels, args.predictions, args.metric or "coco", args.out, **settings))

@@ -40,6 +40,7 @@ def run(args: argparse.Namespace) -> None:
         out=args.out,
         tta=args.tta,
         metric=args.metric,
+        oriented=args.oriented,
         max_dets=args.max_dets,
         score_thr=args.score_thr,
         precision=args.precision,

@@ -13,9 +13,9 @@ from .transforms import corners_of
 
 @FUNCTIONS.register_module()
 def stack_crops(crops: Sequence[dict]) -> dict:
-    """Each row of `bboxes_labels` and `ignored` is an image's index, a label and four corners, as in MMYOLO.
+    """Each row of `bboxes_labels` and `ignored` is an image's index, a label and a box, as in MMYOLO.
 
-    Samples that `PackDetInputs` has packed become MMDetection's usual lists.
+    An oriented box is its four corners. Samples that `PackDetInputs` has packed become MMDetection's usual lists.
     """
     if "inputs" in crops[0]:
         return pseudo_collate(crops)

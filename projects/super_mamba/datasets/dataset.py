@@ -14,9 +14,11 @@ from mmdet.registry import DATASETS
 
 from ..identity import ClassIndex, distinct_classes
 from ..labels.coco_file import shared_split
+from ..labels.outlines import label_quads
+from ..labels.scenes import Box
 from ..structures import Instances
 from .profile import scene_size
-from .transforms import CropAroundObject, LoadImage
+from .transforms import CropAroundObject, LoadImage, LoadOrientedAnnotations
 
 FRAME_SIDE = 1024  # a large scene counts as several frames of about this side, in its own pixels
 MIXED_DRAWS = 256  # the sampler mixes the patches of large scenes over this many draws, so no more wait in memory
@@ -75,6 +77,13 @@ def _frames(size: tuple[int, int], objects: Instances) -> tuple[int, np.ndarray]
     return counts.prod(), places[:, 1] * counts[0] + places[:, 0]
 
 
+def _with_quads(instances: list[dict], boxes: list[Box], size: tuple[int, int]) -> list[dict]:
+    """Give each of an image's entries its oriented box, cut to the image. Leave out those that lie outside it."""
+    objects = Instances.of(label_quads(boxes, as_rectangles=True), np.zeros(len(boxes))).clipped(size)
+    rows = zip(instances, objects.quads.reshape(-1, 8).tolist(), objects.areas, strict=True)
+    return [dict(entry, quad=quad) for entry, quad, area in rows if area > 0]
+
+
 @DATASETS.register_module()
 class LabelledImages(BaseDetDataset):
     """Labels are indices into `metainfo["classes"]`, matched by name, and by default the file's own classes.
@@ -90,13 +99,16 @@ class LabelledImages(BaseDetDataset):
         split = shared_split(Path(self.ann_file))
         labels = ClassIndex(self._metainfo.setdefault("classes", distinct_classes(split.category_ids)))
         folder = self.data_prefix.get("img")
+        is_oriented = any(isinstance(step, LoadOrientedAnnotations) for step in self.pipeline.transforms)
         records = []
         for scene in split.scenes:
             if folder:
                 scene = replace(scene, path=Path(folder, scene.file_name))
-            boxes = [(corners, labels[box.name], box.ignored) for box in scene.boxes if (corners := scene.inside(box))]
-            instances = [dict(bbox=corners, bbox_label=label, ignore_flag=flag) for corners, label, flag in boxes]
             width, height = scene_size(scene)
+            boxes = [(box, corners) for box in scene.boxes if (corners := scene.inside(box))]
+            instances = [dict(bbox=x, bbox_label=labels[box.name], ignore_flag=box.ignored) for box, x in boxes]
+            if is_oriented:
+                instances = _with_quads(instances, [box for box, _ in boxes], (width, height))
             image = dict(img_id=scene.id, img_path=str(scene.path), partner=scene.partner, width=width, height=height)
             records.append(dict(image, instances=instances))
         return records

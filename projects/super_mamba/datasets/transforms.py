@@ -13,24 +13,55 @@ from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import BaseBoxes, HorizontalBoxes
 from torch.utils.data import get_worker_info
 
+from ..labels.coco_file import parse_polygons
+from ..labels.outlines import label_quads
+from ..labels.scenes import Box
 from ..media.preprocessing import Preprocessing, in_fours, resize, scaled_size
 from ..media.stretch import MID_GREY
 from ..structures import Instances
+from ..structures.box_type import OrientedBoxes
 from .scaling import CROP_SIZE
 
 Range = tuple[float, float]
 LEAST_SIDE = 2  # an object that a whole image's shrinking leaves shorter than this, in pixels, cannot be learned
+_UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 
 
 def corners_of(results: dict) -> np.ndarray:
-    """Give a sample's boxes as an array, also if they are one of MMDetection's box types."""
+    """Give a sample's boxes as an array, also if they are one of MMDetection's box types. Oriented rows have eight."""
     boxes = results["gt_bboxes"]
+    if isinstance(boxes, OrientedBoxes):
+        return boxes.numpy()
     return boxes.convert_to("hbox").numpy() if isinstance(boxes, BaseBoxes) else boxes
 
 
 def sample_objects(results: dict) -> Instances:
     """Give the labelled objects of a sample that has been through `LoadAnnotations`."""
     return Instances.of(corners_of(results), results["gt_bboxes_labels"], ignored=results["gt_ignore_flags"])
+
+
+def _boxes_like(earlier: Any, objects: Instances) -> Any:
+    """Give the objects' boxes in the form that a sample's `earlier` ones had."""
+    if objects.is_oriented:
+        return OrientedBoxes(objects.quads.reshape(-1, 8).astype(np.float32), clone=False)
+    boxes = objects.boxes.astype(np.float32)
+    return HorizontalBoxes(boxes) if isinstance(earlier, BaseBoxes) else boxes
+
+
+@TRANSFORMS.register_module()
+class LoadOrientedAnnotations(LoadAnnotations):
+    """Takes the place of `LoadAnnotations` for an `OrientedHead`. Each box is the smallest rectangle of its polygon."""
+
+    def _load_bboxes(self, results: dict) -> None:
+        entries = results.get("instances", [])
+        if all("quad" in entry for entry in entries):  # `LabelledImages` has worked them out
+            quads = np.array([entry["quad"] for entry in entries]).reshape(-1, 4, 2)
+        else:
+            boxes = [Box(entry["bbox"], None, polygons=parse_polygons(entry.get("mask"))) for entry in entries]
+            quads = label_quads(boxes, as_rectangles=True)
+        quads *= results.get("polygon_factors", 1)
+        results["gt_bboxes"] = OrientedBoxes(quads.reshape(-1, 8).astype(np.float32), clone=False)
+        results["gt_ignore_flags"] = np.array([entry["ignore_flag"] for entry in entries], bool)
 
 
 @TRANSFORMS.register_module()
@@ -107,7 +138,9 @@ class LoadImage(BaseTransform):
             if "instances" in results:
                 results["instances"] = [dict(x, bbox=(factors * x["bbox"]).tolist()) for x in results["instances"]]
             if "gt_bboxes" in results:
-                results["gt_bboxes"] = (corners_of(results) * factors).astype(np.float32)
+                resized = Instances.of(corners_of(results), ()).scaled(results["scale_factor"])
+                results["gt_bboxes"] = _boxes_like(results["gt_bboxes"], resized)
+            results["polygon_factors"] = results["scale_factor"]
         return results
 
 
@@ -118,24 +151,26 @@ def only_loading(dataset: Any) -> Preprocessing | None:
     return changing[0].preprocessing if len(changing) == 1 and isinstance(changing[0], LoadImage) else None
 
 
-def _warped(image: np.ndarray, gains: np.ndarray, shifts: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """Make a picture of `size` in which the image's point p lies at gains * p + shifts. Each is a pair of x and y."""
+def _warped(image: np.ndarray, linear: np.ndarray, shifts: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Make a picture of `size` in which the image's point p lies at linear @ p + shifts. Pairs are x and y."""
     # Only the part that shows is passed on, since OpenCV warps nothing over 32,767 px.
-    ends = np.sort([-shifts / gains, (size - shifts) / gains], axis=0)
-    low, high = (ends + np.array([[-2], [3]])).clip(0, image.shape[1::-1]).astype(int)
+    ends = (_UNIT_SQUARE * size - shifts) @ np.linalg.inv(linear).T
+    low, high = np.array([ends.min(0) - 2, ends.max(0) + 3]).clip(0, image.shape[1::-1]).astype(int)
+    if (low == high).any():  # a corner beside a turned image
+        return np.full((size[1], size[0], image.shape[2]), MID_GREY, image.dtype)
     image = image[low[1] : high[1], low[0] : high[0]]
-    shifts = shifts + gains * low
-    if gains[1] < 0.5:  # interpolation alone would skip pixels, and small objects with them
-        image = resize(image, scaled_size(image.shape[1], image.shape[0], gains[1]))
-        gains = gains * (high - low) / image.shape[1::-1]
+    shifts = shifts + linear @ low
+    if (zoom := np.hypot(*linear[0])) < 0.5:  # interpolation alone would skip pixels, and small objects with them
+        image = resize(image, scaled_size(image.shape[1], image.shape[0], zoom))
+        linear = linear * (high - low) / image.shape[1::-1]
     # Boxes count from pixel edges, and OpenCV from pixel centres.
-    matrix = np.column_stack([np.diag(gains), shifts + (gains - 1) / 2])
+    matrix = np.column_stack([linear, shifts + (linear.sum(1) - 1) / 2])
     return np.dstack([cv2.warpAffine(x, matrix, size.tolist(), borderValue=(MID_GREY,) * 4) for x in in_fours(image)])
 
 
 @TRANSFORMS.register_module()
 class CropAroundObject(BaseTransform):
-    """A patch of the image, resized to fit `size` x `size` and perhaps mirrored.
+    """A patch of the image, resized to fit `size` x `size` and perhaps turned and mirrored.
 
     Args:
         size: By default it is 256, or with `--data` what the objects need.
@@ -145,6 +180,8 @@ class CropAroundObject(BaseTransform):
             patch keeps its shape, and grey fills the rest of the crop.
         object_share: The share of patches that hold a chosen object. The others lie anywhere, so most are background.
         whole_share: The share of crops that are the whole image, in place of a patch.
+        rotate: The share of patches that are turned by a random angle. Oriented boxes turn with them, and upright ones
+            grow to the bounds of their turned corners.
         least_visible: An object with less of its area in the patch becomes an ignored region, not background.
         mosaic_share: The share of samples that are four crops of half the size, which hold more objects for their
             pixels. It is for crops by `zoom`, and not for a `patch` or a whole image. Where `LabelledImages` can load
@@ -161,6 +198,7 @@ class CropAroundObject(BaseTransform):
         flip: float = 0.5,
         least_visible: float = 0.35,
         mosaic_share: float = 0,
+        rotate: float = 0,
     ) -> None:
         self.size = size or CROP_SIZE
         self.log_zoom = np.log(zoom)
@@ -171,6 +209,7 @@ class CropAroundObject(BaseTransform):
         self.object_share = object_share
         self.whole_share = whole_share
         self.flip = flip
+        self.rotate = rotate
         self.least_visible = least_visible
         self.mosaic_share = mosaic_share if patch is None else 0
 
@@ -204,15 +243,24 @@ class CropAroundObject(BaseTransform):
         if not is_whole:
             zoom *= results.get("later_zoom", 1)
         objects = sample_objects(results).scaled(zoom)
-        origin = self._origin(results, objects, extent * zoom, filled)
+        linear = zoom * np.eye(2)
+        shifts = np.zeros(2)
+        extent = extent * zoom
+        if self.rotate and not is_whole and np.random.random() < self.rotate:
+            turn = cv2.getRotationMatrix2D((0, 0), np.random.uniform(0, 360), 1)[:, :2].astype(float)
+            corners = _UNIT_SQUARE * extent @ turn.T
+            linear = zoom * turn
+            shifts = -corners.min(0)
+            extent = np.ptp(corners, axis=0)
+            objects = objects.transformed(np.column_stack([turn, shifts]))
+        origin = self._origin(results, objects, extent, filled)
         objects = objects.moved(-origin)
-        gains = np.array([zoom, zoom])
-        shifts = -origin
+        shifts -= origin
         if np.random.random() < self.flip:
             objects = objects.mirrored(filled[0])
-            gains[0] = -zoom
-            shifts[0] = filled[0] + origin[0]
-        crop[: filled[1], : filled[0]] = _warped(image, gains, shifts, filled)
+            linear[0] *= -1
+            shifts[0] = filled[0] - shifts[0]
+        crop[: filled[1], : filled[0]] = _warped(image, linear, shifts, filled)
 
         inside = objects.clipped(filled)
         visible = inside.areas / objects.areas
@@ -232,14 +280,11 @@ class CropAroundObject(BaseTransform):
             objects = self._crop(source, sample[top : top + side, left : left + side], is_whole)
             parts.append(objects.moved((left, top)))
         objects = Instances.concatenate(parts)
-        boxes: Any = objects.boxes.astype(np.float32)
-        if isinstance(results["gt_bboxes"], BaseBoxes):
-            boxes = HorizontalBoxes(boxes)
         shape = self.size, self.size
         return results | dict(
             img=sample,
             img_shape=shape,
-            gt_bboxes=boxes,
+            gt_bboxes=_boxes_like(results["gt_bboxes"], objects),
             gt_bboxes_labels=objects.labels,
             gt_ignore_flags=objects.ignored,
         )

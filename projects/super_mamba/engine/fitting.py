@@ -82,7 +82,7 @@ def fit_pipelines(config: Config, stage: str, preprocessing: Preprocessing) -> N
         kinds = [kind(step) for step in dataset.get("pipeline", ())]
         for step in parts_of_kind(dataset, "LoadImage"):
             step.update(asdict(preprocessing), bgr=is_bgr)
-            if [x for x in kinds if x != "LoadAnnotations"][1:2] in (["CropAroundObject"], ["CropObject"]):
+            if [x for x in kinds if not x.endswith("Annotations")][1:2] in (["CropAroundObject"], ["CropObject"]):
                 step["before_crop"] = True
 
 

@@ -13,12 +13,12 @@ from ..datasets.transforms import only_loading
 from ..errors import InputError
 from ..inference.mirroring import with_mirror_images
 from ..inference.predictor import Predictor, Result
-from ..inference.selection import Selection
 from ..inference.torch_network import TorchNetwork, selects_boxes_itself
 from ..media.frames import read_image
 from ..media.preprocessing import Preprocessing
 from ..slicing.settings import Slicing
 from ..structures.mmdetection import to_data_sample, to_instance_data
+from ..structures.selection import Selection
 from .runner import bare_model
 
 

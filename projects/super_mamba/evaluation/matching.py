@@ -1,6 +1,6 @@
 """Which detection hits which object, by COCO's rules, by the DOTA devkit's, or by their centres.
 
-All take detections in falling order of score.
+All take detections in falling order of score. The detections and the objects are both upright or both oriented.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from ..jit import cached_njit
 from ..structures import Instances
-from ..structures.overlap import area, box_at, intersection
+from ..structures.shapes import area, contains, shape_at, shared_area
 
 HIT = 1
 FALSE_ALARM = 0
@@ -20,16 +20,21 @@ POINT_RADIUS = 3.0  # in pixels
 EVERY_SIZE = np.array([[0, np.inf]])
 
 
-@njit(inline="always")
+@njit(forceinline=True)
 def _area_as_filed(box: tuple, margin: float) -> float:
     """Give a box's area from its sides as a file had them, so that an IoU on a threshold falls as in pycocotools."""
-    return round(box[2] - box[0] + margin, 9) * round(box[3] - box[1] + margin, 9)
+    if len(box) == 4:
+        return round(box[2] - box[0] + margin, 9) * round(box[3] - box[1] + margin, 9)
+    return area(box, 0.0)
 
 
-@njit(inline="always")
+@njit(forceinline=True)
 def _overlap(box: tuple, labelled: tuple, is_region: bool, margin: float) -> float:
-    """Give the IoU, or for an ignored region the share of the box inside it. `margin` is 1 where last pixels count."""
-    shared = area(intersection(box, labelled), margin)
+    """Give the IoU, or for an ignored region the share of the box inside it.
+
+    `margin` is 1 where an upright box's last pixels count.
+    """
+    shared = shared_area(box, labelled, margin)
     if not shared:
         return 0.0
     own = _area_as_filed(box, margin)
@@ -49,12 +54,12 @@ def _coco(
     for d in visits:
         count = 0
         for g in range(spans[d, 0], spans[d, 1]):
-            overlap = _overlap(box_at(boxes, d), box_at(others, g), regions[g], 0.0)
+            overlap = _overlap(shape_at(boxes, d), shape_at(others, g), regions[g], 0.0)
             if overlap >= thresholds[0]:
                 near[count] = g
                 overlaps[count] = overlap
                 count += 1
-        own_area = _area_as_filed(box_at(boxes, d), 0.0)
+        own_area = _area_as_filed(shape_at(boxes, d), 0.0)
         for s in range(len(sizes)):
             for t in range(len(thresholds)):
                 best = -1
@@ -85,7 +90,7 @@ def _dota(
         best = -1
         best_overlap = 0.5
         for g in range(spans[d, 0], spans[d, 1]):
-            overlap = _overlap(box_at(boxes, d), box_at(others, g), regions[g], 1.0)
+            overlap = _overlap(shape_at(boxes, d), shape_at(others, g), regions[g], 1.0)
             if regions[g]:
                 if overlap > 0.5:
                     outcomes[d] = IGNORED
@@ -106,12 +111,14 @@ def _points(
     partners = np.full(len(boxes), -1)
     taken = np.zeros(len(others), np.bool_)
     for d in visits:
-        x = (boxes[d, 0] + boxes[d, 2]) / 2
-        y = (boxes[d, 1] + boxes[d, 3]) / 2
+        box = shape_at(boxes, d)
+        x = (box[0] + box[2]) / 2
+        y = (box[1] + box[3]) / 2
         nearest = np.inf
         for g in range(spans[d, 0], spans[d, 1]):
-            left, top, right, bottom = box_at(others, g)
-            is_inside = left <= x <= right and top <= y <= bottom
+            other = shape_at(others, g)
+            left, top, right, bottom = other[:4]
+            is_inside = contains(other, x, y)
             squared = (x - (left + right) / 2) ** 2 + (y - (top + bottom) / 2) ** 2
             if regions[g]:
                 if is_inside:
@@ -136,9 +143,8 @@ def _grouped(truth: Instances, detections: Instances) -> tuple[ndarray, tuple]:
     wanted = group_keys(detections)
     order = np.argsort(keys, kind="stable")
     spans = np.stack([np.searchsorted(keys[order], wanted, side) for side in ("left", "right")], 1)
-    boxes = np.ascontiguousarray(detections.boxes)
     visits = np.argsort(wanted, kind="stable")
-    return order, (boxes, spans, visits, np.ascontiguousarray(truth.boxes[order]), truth.ignored[order])
+    return order, (detections.shapes, spans, visits, truth.shapes[order], truth.ignored[order])
 
 
 def match_coco(truth: Instances, detections: Instances, sizes: ndarray, thresholds: ndarray) -> tuple[ndarray, ndarray]:

@@ -29,6 +29,7 @@ class GatheredMetric(BaseMetric):
 class BoxMetric(GatheredMetric):
     """COCO's AP against `ann_file`, by class and size, with no cap on detections unless `max_detections` is set.
 
+    With `oriented`, polygons are compared, and with `oriented=False` upright boxes. By default that goes by the model.
     After each evaluation, `detections` and `report` hold what it scored and its curves.
     """
 
@@ -36,12 +37,18 @@ class BoxMetric(GatheredMetric):
     detections: Instances
 
     def __init__(
-        self, ann_file: str, score_thr: float = 0.25, max_detections: int | None = None, **settings: Any
+        self,
+        ann_file: str,
+        score_thr: float = 0.25,
+        max_detections: int | None = None,
+        oriented: bool | None = None,
+        **settings: Any,
     ) -> None:
         super().__init__(**settings)
         self.split = shared_split(Path(ann_file))
         self.score_thr = score_thr
         self.max_detections = max_detections
+        self.oriented = oriented
         self._images = {id_text(scene.id): index for index, scene in enumerate(self.split.scenes)}
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
@@ -51,7 +58,10 @@ class BoxMetric(GatheredMetric):
             self.results.append(from_instance_data(sample["pred_instances"]).in_image(image))
 
     def compute_metrics(self, results: list[Instances]) -> dict[str, Any]:
-        self.detections = rounded(Instances.concatenate(results))
+        detections = Instances.concatenate(results)
+        if self.oriented is not None:
+            detections = detections.with_shapes(detections.polygons if self.oriented else detections.boxes)
+        self.detections = rounded(detections)
         classes = list(self.dataset_meta["classes"])
         self.report = score(self.split, classes, self.detections, self.protocol, self.score_thr, self.max_detections)
         return self.report.metrics
@@ -59,7 +69,7 @@ class BoxMetric(GatheredMetric):
 
 @METRICS.register_module()
 class DotaMetric(BoxMetric):
-    """DOTA's horizontal task: 11-point AP at an IoU above 0.5, with the devkit's rules for difficult objects."""
+    """DOTA's two tasks: 11-point AP at an IoU above 0.5, with the devkit's rules for difficult objects."""
 
     protocol = "dota"
 

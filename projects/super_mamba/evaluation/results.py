@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -13,8 +13,9 @@ import numpy as np
 from ..errors import InputError
 from ..files import absolute
 from ..identity import ClassIndex, ImageIndex, class_name
-from ..labels.coco_file import id_text, parse_bbox
-from ..labels.scenes import Corners, Split
+from ..labels.coco_file import id_text, parse_bbox, parse_polygons
+from ..labels.outlines import detected_quads
+from ..labels.scenes import Box, Split, bounds
 from ..labels.text import read_json
 from ..outputs import OutputFolder
 from ..structures import Instances
@@ -22,10 +23,13 @@ from ..structures import Instances
 
 def rounded(detections: Instances) -> Instances:
     """Round as predictions.json does, so that the file scores exactly as the detections do."""
-    single = detections.boxes.astype(np.float32).astype(np.float64)  # as after a pass through MMDetection's records
-    boxes = replace(detections, boxes=single).coco_boxes.round(2)
+    single = detections.shapes.astype(np.float32).astype(np.float64)  # as after a pass through MMDetection's records
+    detections = replace(detections.with_shapes(single), scores=detections.scores.round(5))
+    if detections.is_oriented:
+        return detections.with_shapes(single.round(2))
+    boxes = detections.coco_boxes.round(2)
     boxes[:, 2:] += boxes[:, :2]
-    return replace(detections, boxes=boxes, scores=detections.scores.round(5))
+    return detections.with_shapes(boxes)
 
 
 def to_records(
@@ -34,10 +38,14 @@ def to_records(
     """Make the entries of predictions.json. `images` has the keys that name each image, such as `file_name`."""
     detections = rounded(detections)
     columns = detections.images, detections.labels, detections.coco_boxes.round(2), detections.scores
-    return [
+    records = [
         dict(images[image], category_id=category_ids[label], category_name=classes[label], bbox=bbox, score=score)
         for image, label, bbox, score in zip(*(column.tolist() for column in columns), strict=True)
     ]
+    if detections.is_oriented:
+        for record, polygon in zip(records, detections.quads.reshape(-1, 8).tolist(), strict=True):
+            record["polygon"] = polygon
+    return records
 
 
 def category_ids_in(split: Split, classes: Sequence[str]) -> list[int | str]:
@@ -53,11 +61,25 @@ class _Record(NamedTuple):
     image_id: str | None
     category: str
     label: int | None
-    corners: Corners
+    box: Box
     score: float
 
 
-def _parse(path: Path, split: Split, classes: Sequence[str]) -> list[_Record]:
+def _box(entry: dict, oriented: bool) -> Box:
+    """Read an entry's upright box, and its polygon if that is wanted or is all it has. `poly` is Ultralytics' name."""
+    given = (oriented or "bbox" not in entry) and (entry.get("polygon") or entry.get("poly"))
+    if not given:
+        polygons = parse_polygons(entry.get("segmentation")) if oriented else None
+        return Box(parse_bbox(entry["bbox"]), None, polygons=polygons)
+    if not isinstance(given, list):
+        raise ValueError(f"the polygon {given!r} is not a list")
+    values = [value for point in given for value in point] if isinstance(given[0], list) else given
+    if not (polygons := parse_polygons(values)):
+        raise ValueError(f"the polygon {given!r} is not three or more corners, as x1, y1, x2, y2 and so on")
+    return Box(bounds(values), None, polygons=polygons)
+
+
+def _parse(path: Path, split: Split, classes: Sequence[str], oriented: bool) -> list[_Record]:
     entries = read_json(path)
     if isinstance(entries, dict) and "annotations" in entries:
         entries = entries["annotations"]
@@ -70,7 +92,7 @@ def _parse(path: Path, split: Split, classes: Sequence[str]) -> list[_Record]:
         try:
             file_name = str(entry["file_name"]) if entry.get("file_name") else None
             image_id = id_text(entry["image_id"]) if file_name is None or "image_id" in entry else None
-            corners = parse_bbox(entry["bbox"])
+            box = _box(entry, oriented)
             score = float(entry["score"])
             if not math.isfinite(score):
                 raise ValueError(f"the score is {score}")
@@ -84,7 +106,7 @@ def _parse(path: Path, split: Split, classes: Sequence[str]) -> list[_Record]:
             raise InputError(f"{path}, detection {number}: the key {error} is missing.") from error
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"{path}, detection {number}: {str(error).rstrip('.')}.") from error
-        records.append(_Record(file_name, image_id, category, label, corners, score))
+        records.append(_Record(file_name, image_id, category, label, box, score))
     return records
 
 
@@ -129,9 +151,11 @@ def _images_by_id(ids: Collection[str], split: Split, path: Path, notes: list[st
     return as_ids | {key: images[0] for key, images in as_stems.items()}
 
 
-def read_detections(path: Path, split: Split, classes: Sequence[str]) -> tuple[Instances, list[str]]:
+def read_detections(
+    path: Path, split: Split, classes: Sequence[str], oriented: bool = False
+) -> tuple[Instances, list[str]]:
     """Read predictions.json or COCO results, with notes of what was left out. Names count before ids."""
-    records = _parse(path, split, classes)
+    records = _parse(path, split, classes, oriented)
     notes: list[str] = []
     keys = dict.fromkeys((record.file_name, record.image_id) for record in records)
     images = _images_by_name([(name, x) for name, x in keys if name], split, path)
@@ -155,22 +179,30 @@ def read_detections(path: Path, split: Split, classes: Sequence[str]) -> tuple[I
         for kind, counts in strangers.items()
         if counts
     ]
-    boxes = [record.corners for record in kept]
+    boxes: Any = [record.box.corners for record in kept]
+    if oriented:
+        boxes, polygon_notes = detected_quads([record.box for record in kept], path)
+        notes += polygon_notes
     labels: list = [record.label for record in kept]
     return Instances.of(boxes, labels, scores=[record.score for record in kept], images=kept_images), notes
 
 
 def write_dota_submission(detections: Instances, split: Split, classes: Sequence[str], out: OutputFolder) -> list[str]:
-    """Write a Task2_<class>.txt for each class, of rows: a stem, a score and four corners. Give any reason not to."""
+    """Write a file for each class, of rows: a stem, a score and a box. Give any reason not to.
+
+    Oriented boxes go to Task1_<class>.txt as four corners, and upright ones to Task2_<class>.txt.
+    """
     stems = [scene.path.stem for scene in split.scenes]
     for stem, count in Counter(stems).items():
         if count > 1:
             return [f"DOTA's submission files are not written: they name images by stem, and {count} are {stem!r}."]
+    task = 1 if detections.is_oriented else 2
     for label, name in enumerate(classes):
         own = detections[detections.labels == label]
+        boxes = own.quads.reshape(-1, 8) if own.is_oriented else own.boxes
         rows = (
             f"{stems[image]} {score:.5f} {' '.join(f'{x:.2f}' for x in box)}\n"
-            for image, box, score in zip(own.images.tolist(), own.boxes.tolist(), own.scores.tolist(), strict=True)
+            for image, box, score in zip(own.images.tolist(), boxes.tolist(), own.scores.tolist(), strict=True)
         )
-        out.write_bytes(f"Task2_{quote(name, safe='')}.txt", "".join(rows).encode(errors="surrogateescape"))
+        out.write_bytes(f"Task{task}_{quote(name, safe='')}.txt", "".join(rows).encode(errors="surrogateescape"))
     return []

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from ..labels.outlines import check_oriented_labels
 from ..labels.scenes import Split
 from ..structures import Instances
 from .matching import FALSE_ALARM, HIT, IGNORED, group_keys, match_coco, match_dota, match_points, matcher
@@ -144,8 +145,11 @@ def score(
     score_thr: float = 0.25,
     max_detections: int | None = None,
 ) -> Report:
-    """Score detections, whose labels index `classes`. `score_thr` is for precision, recall, F1 and confusions."""
-    truth = ground_truth(split.scenes, classes)
+    """Score detections, whose labels index `classes`. `score_thr` is for precision, recall, F1 and confusions.
+
+    Oriented detections are compared with the labels' polygons, and upright ones with their upright boxes.
+    """
+    truth = ground_truth(split.scenes, classes, detections.is_oriented)
     detections = detections[np.lexsort((detections.images, -detections.scores))]
     if max_detections:
         detections = _capped(detections, max_detections)
@@ -175,7 +179,7 @@ def score(
     best = len(SCORES) - 1 - int(means["f1"][-2::-1].argmax())  # of equals, the highest
     for prefix, index in (("", -1), ("best_", best)):
         metrics |= {f"{prefix}{name}": float(x[index]) for name, x in (means | dict(score_thr=thresholds)).items()}
-    notes = []
+    notes = check_oriented_labels(split, needs_angles=False) if detections.is_oriented else []
     if metrics.get("mAP50", 1) < 5e-4:
         notes.append(f"mAP is 0 because {_why_zero(truth, detections, classes, objects.sum())}.")
     curves = {name: curve[:, :-1] for name, curve in curves.items()} | dict(pr=precisions(outcomes, RECALLS))

@@ -16,7 +16,7 @@ class DenseDetector(nn.Module):
         self.model = model
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Map uint8 [batch, height, width, bands] to float32 boxes [batch, points, 4] and scores [..., classes]."""
+        """Map uint8 [batch, height, width, bands] to float32 boxes [batch, points, 4 or 5] and their scores."""
         preprocessor = self.model.data_preprocessor
         head = self.model.bbox_head
         x = images.float().permute(0, 3, 1, 2)  # TensorRT takes uint8 only into a cast

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from ..ops import use_scan_backend
+from ..structures.selection import Selection
 from .dense import DenseDetector
 from .onnx_network import FORMAT, FORMAT_VERSION, extra
-from .selection import Selection
 
 OPSET = 18
 TRACED_SHAPE = 2, 150, 210

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import Instances
-from .selection import Candidates, Selection
+from ..structures.selection import Candidates, Selection
 
 FORMAT = "super-mamba"
 FORMAT_VERSION = 1

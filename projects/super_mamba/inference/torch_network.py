@@ -12,18 +12,18 @@ from torch.nn import functional as F
 
 from ..errors import InputError
 from ..memory import release_freed_memory
-from ..models import SlimHeadModule, SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
+from ..models import OrientedHead, SlimHeadModule, SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
 from ..ops import scan_backend
 from ..ops.backends import is_forked
 from ..ops.numba_launch import targets_bfloat16
 from ..ops.precision import PRECISIONS, has_fast_bfloat16
 from ..structures import Instances
 from ..structures.mmdetection import from_instance_data
+from ..structures.selection import Candidates, Selection
 from .cpu.instructions import Unsupported
 from .cpu.network import FusedNetwork
 from .dense import DenseDetector
 from .folding import folded
-from .selection import Candidates, Selection
 
 # The fused kernels skip most of the box tower, which they can do only for towers that they know.
 _FUSED_HEADS = SlimHeadModule, SmallObjectHeadModule, YOLOv9HeadModule
@@ -56,7 +56,7 @@ class TorchNetwork:
         self._shapes: set[tuple[int, ...]] = set()
         on_kernels = scan_backend(self.device.type) == "numba" and self.precision == "bf16" and fast
         on_kernels = on_kernels and targets_bfloat16()
-        if on_kernels and type(head) is SmallObjectHead and type(head.head_module) in _FUSED_HEADS:
+        if on_kernels and type(head) in (SmallObjectHead, OrientedHead) and type(head.head_module) in _FUSED_HEADS:
             self._fused = FusedNetwork(self.model, Selection.of(head.test_cfg))
 
     def __str__(self) -> str:

@@ -123,7 +123,7 @@ def _is_polygon(values: Any) -> bool:
         return False
 
 
-def _polygons(segmentation: Any) -> list[list[float]] | None:
+def parse_polygons(segmentation: Any) -> list[list[float]] | None:
     """Give an annotation's polygons. A mask in run-length form has none."""
     if not isinstance(segmentation, list) or not segmentation:
         return None
@@ -132,7 +132,7 @@ def _polygons(segmentation: Any) -> list[list[float]] | None:
 
 
 def _box(annotation: dict, name: str) -> Box:
-    polygons = _polygons(annotation.get("segmentation"))
+    polygons = parse_polygons(annotation.get("segmentation"))
     if polygons and not annotation.get("bbox"):
         corners = bounds(numbers(value for polygon in polygons for value in polygon))
     else:

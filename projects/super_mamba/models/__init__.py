@@ -8,6 +8,7 @@ from .classifier import CropClassifier
 from .detectors.pgi import PGIDetector, ReversibleBranch, TopDownBranch
 from .detectors.single_stage import SmallObjectDetector
 from .heads.assigner import SmallObjectAssigner
+from .heads.oriented import OrientedHead
 from .heads.slim import SlimHeadModule
 from .heads.yolov8 import SmallObjectHead, SmallObjectHeadModule
 from .heads.yolov9 import YOLOv9HeadModule
@@ -21,6 +22,7 @@ __all__ = [
     "GELANPAN",
     "CropClassifier",
     "FEMBiFPN",
+    "OrientedHead",
     "PGIDetector",
     "ReversibleBranch",
     "SOARBackbone",

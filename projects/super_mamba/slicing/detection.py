@@ -92,7 +92,9 @@ def detect(
             by_tile[index] = _placed(detections, image, windows[index])
         report((indices[-1] + 1) / len(windows))
 
-    if slicing.whole_image and len(windows) > 1 and by_tile:
+    if not by_tile:  # no tile holds data, and only the network knows which columns its table has
+        return network(np.zeros((1, 64, 64, view.preprocessing.bands), np.uint8))[0][:0]
+    if slicing.whole_image and len(windows) > 1:
         image = view.whole(max(width, height) / max(view.width, view.height))
         windows = np.vstack([windows, (0, 0, view.width, view.height)])
         detections = _placed(network(image[None])[0], image, windows[-1])

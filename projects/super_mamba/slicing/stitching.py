@@ -11,7 +11,9 @@ from numpy import ndarray
 
 from ..jit import cached_njit
 from ..structures import Instances
-from ..structures.overlap import box_at, intersection, overlap, overlapping_pairs
+from ..structures.overlap import overlapping_pairs
+from ..structures.rectangles import smallest_rectangles
+from ..structures.shapes import area, overlap, shape_at, shared_area, weighted_sums, within
 
 OUTWARD = np.array([-1, -1, 1, 1])  # the direction in which each side of a box grows
 CREDIBLE = 0.25  # a box with less than this share of its object's best score does not shape the result
@@ -28,15 +30,17 @@ def _agreements(
         i, j = pairs[index]
         if tiles[i] == tiles[j]:
             continue
-        a = intersection(box_at(boxes, i), box_at(windows, j))
-        b = intersection(box_at(boxes, j), box_at(windows, i))
-        # The box of a piece of a slanted object is smaller than that piece of its box, so pieces match loosely.
+        a = within(shape_at(boxes, i), shape_at(windows, j))
+        b = within(shape_at(boxes, j), shape_at(windows, i))
+        if not shared_area(a, b, 0.0):
+            continue
         if whole[i] and whole[j]:
             match = overlap(a, b, False)
         elif whole[i] or whole[j]:
-            match = overlap(intersection(a, b), b if whole[i] else a, False)  # the share of the piece in the whole box
+            match = shared_area(a, b, 0.0) / area(b if whole[i] else a, 0.0)  # the share of the piece in the whole box
         else:
-            match = 2 * overlap(a, b, True)
+            # The upright box of a slanted object's piece is smaller than that piece of its box, so those match loosely.
+            match = overlap(a, b, True) * (2 if boxes.ndim == 2 else 1)
         if match >= threshold:
             agreements[index] = overlap(a, b, False)
     return agreements
@@ -58,7 +62,7 @@ def _link(boxes: ndarray, tiles: ndarray, whole: ndarray, pairs: ndarray, thresh
         first = seen_whole[a]
         second = seen_whole[b]
         if a == b or (
-            min(first, second) >= 0 and overlap(box_at(boxes, first), box_at(boxes, second), False) < threshold
+            min(first, second) >= 0 and overlap(shape_at(boxes, first), shape_at(boxes, second), False) < threshold
         ):
             continue
         box = ring[b]
@@ -98,7 +102,6 @@ def _fuse(
     goes_on = reach[owners] - windows * OUTWARD > margin  # another tile saw the object beyond this side of the tile
     ends_here = sharp[:, None] & ~cut & (reach[owners] - sides <= margin)
     unfinished = ~in_any(ends_here).all(1)
-    boxes = reach * OUTWARD
     scores = best.scores * np.where(unfinished, UNFINISHED, 1)
 
     whole = sharp & ~(cut | goes_on).any(1)
@@ -107,9 +110,26 @@ def _fuse(
     weights = detections.scores * whole
     total = np.add.reduceat(weights, starts)
     seen = total > 0
-    boxes[seen] = np.add.reduceat(detections.boxes * weights[:, None], starts)[seen] / total[seen, None]
+    sums = weighted_sums(detections.shapes, weights, owners, best.shapes)
+    if not detections.is_oriented:
+        sums[~seen] = (reach * OUTWARD)[~seen]
+    elif (is_piece := sharp & ~seen[owners]).any():
+        corner_owners = ((~seen).cumsum() - 1)[owners[is_piece]].repeat(4)
+        sums[~seen] = smallest_rectangles(detections.quads[is_piece].reshape(-1, 2), corner_owners)
     scores[seen] = np.maximum.reduceat(weights, starts)[seen]
-    return replace(best, boxes=boxes, scores=scores)
+    return replace(best.with_mean_shapes(sums, np.where(seen, total, 1)), scores=scores)
+
+
+def _reaching_out(detections: Instances, cut: ndarray, widened: ndarray, margin: float) -> Instances:
+    """Move the `cut` sides of pieces out to their `widened` tiles. Of an oriented box, the corners near there move."""
+    if not detections.is_oriented:
+        return detections.with_shapes(np.where(cut, widened, detections.boxes))
+    quads = detections.quads.copy()
+    for side, outward in enumerate(OUTWARD):
+        values = quads[..., side % 2]
+        gaps = (widened[:, side, None] - values) * outward
+        values += np.where(cut[:, side, None] & (gaps > 0) & (gaps <= 2 * margin), gaps * outward, 0)
+    return detections.with_shapes(quads)
 
 
 def stitch(detections: Instances, windows: ndarray, margin: float, threshold: float) -> Instances:
@@ -132,9 +152,10 @@ def stitch(detections: Instances, windows: ndarray, margin: float, threshold: fl
     whole = ~cut.any(1)
     # Pieces and tiles reach a little past their edges, so that they meet even where tiles do not overlap.
     widened = own_windows + margin * OUTWARD
-    boxes = np.where(cut, widened, detections.boxes)
+    reaching = _reaching_out(detections, cut, widened, margin)
+    boxes = reaching.shapes
 
-    pairs = overlapping_pairs(replace(detections, boxes=boxes))
+    pairs = overlapping_pairs(reaching)
     agreements = _agreements(boxes, tiles, widened, whole, pairs, threshold)
     pairs = pairs[agreements > 0]
     agreements = agreements[agreements > 0]

@@ -5,15 +5,16 @@ from numpy import ndarray
 
 from ..jit import cached_njit
 from ..structures import Instances
-from ..structures.overlap import box_at, overlap, overlapping_pairs
+from ..structures.overlap import overlapping_pairs
+from ..structures.shapes import around, overlap, set_shape, shape_at
 
 
 @cached_njit(nogil=True)
 def _matches(boxes: ndarray, pairs: ndarray, of_smaller: bool, threshold: float) -> ndarray:
     matched = np.empty(len(pairs), np.bool_)
     for index in range(len(pairs)):
-        first = box_at(boxes, pairs[index, 0])
-        second = box_at(boxes, pairs[index, 1])
+        first = shape_at(boxes, pairs[index, 0])
+        second = shape_at(boxes, pairs[index, 1])
         matched[index] = overlap(first, second, of_smaller) >= threshold
     return matched
 
@@ -27,10 +28,8 @@ def _claim(boxes: ndarray, pairs: ndarray, grows: bool, chains: bool, of_smaller
         keeper = keepers[better]
         if keepers[worse] == worse and (chains or keeper == better):
             keepers[worse] = keeper
-            if grows and overlap(box_at(boxes, keeper), box_at(boxes, worse), of_smaller) >= threshold:
-                for low in range(2):
-                    boxes[keeper, low] = min(boxes[keeper, low], boxes[worse, low])
-                    boxes[keeper, low + 2] = max(boxes[keeper, low + 2], boxes[worse, low + 2])
+            if grows and overlap(shape_at(boxes, keeper), shape_at(boxes, worse), of_smaller) >= threshold:
+                set_shape(boxes, keeper, around(shape_at(boxes, keeper), shape_at(boxes, worse)))
     return keepers == np.arange(len(boxes))
 
 
@@ -45,8 +44,10 @@ def suppress(detections: Instances, method: str, metric: str, threshold: float) 
     of_smaller = metric == "ios"
     chains = method == "nmm"
     pairs = overlapping_pairs(detections)
-    pairs = pairs[_matches(detections.boxes, pairs, of_smaller, threshold)]
+    shapes = detections.shapes
+    pairs = pairs[_matches(shapes, pairs, of_smaller, threshold)]
     # The order of growth matters. SAHI's NMM takes a box's matches as they were given, and its greedy NMM by score.
     turns = order[pairs[:, 1]] if chains else pairs[:, 1]
     pairs = pairs[np.argsort(pairs[:, 0].astype(np.int64) * len(detections) + turns)]
-    return detections[_claim(detections.boxes, pairs, method != "nms", chains, of_smaller, threshold)]
+    is_kept = _claim(shapes, pairs, method != "nms", chains, of_smaller, threshold)
+    return detections.with_shapes(shapes)[is_kept]

@@ -8,29 +8,40 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
+from .rectangles import signed_areas, to_quads, to_rectangles, upright_bounds
+from .shapes import all_within
+
 
 @dataclass(frozen=True, eq=False)
 class Instances:
     """A table of objects, with an array for each column. A column that does not apply is None.
 
-    Indexing and `concatenate` cover every column, so a new one, such as an angle or a track's id, is one more field.
+    Indexing and `concatenate` cover every column, so a new one, such as a track's id, is one more field.
     Coordinates are pixels, counted from the image's top left edge. A pair of numbers is x and y.
     """
 
-    boxes: ndarray  # [objects, 4]: left, top, right, bottom
+    boxes: ndarray  # [objects, 4]: left, top, right, bottom. For oriented boxes, these are their upright bounds.
     labels: ndarray  # indices into a list of classes
     scores: Any = None  # of detections
     images: Any = None  # in a table of several images, each object's index among them
     ignored: Any = None  # a labelled region that is neither object nor background
     difficult: Any = None  # DOTA's flag
     mask_areas: Any = None  # a labelled object's own area, by which COCO's metric sorts it into a size
+    quads: Any = None  # [objects, 4, 2]: oriented boxes' corners
 
     @classmethod
     def of(cls, boxes: ArrayLike = (), labels: ArrayLike = (), **columns: ArrayLike) -> Self:
-        """Make a table from lists or arrays, with boxes and scores as float64."""
+        """Make a table from lists or arrays, with boxes and scores as float64.
+
+        Boxes are upright, with four numbers each, or oriented: rectangles of five numbers, or four corners.
+        """
         types = dict(scores=np.float64, images=np.int64, ignored=bool, difficult=bool)
         arrays = {name: np.asarray(values, types.get(name)) for name, values in columns.items()}
-        return cls(np.asarray(boxes, np.float64).reshape(-1, 4), np.asarray(labels, np.int64), **arrays)
+        shapes = np.asarray(boxes, np.float64)
+        if shapes.shape[1:] == (5,):
+            shapes = to_quads(shapes)
+        shapes = shapes.reshape(-1, 4, 2) if shapes.shape[1:] in ((8,), (4, 2)) else shapes.reshape(-1, 4)
+        return cls(shapes, np.asarray(labels, np.int64), **arrays).with_shapes(shapes)
 
     @classmethod
     def concatenate(cls, tables: Iterable[Self]) -> Self:
@@ -61,13 +72,33 @@ class Instances:
         return replace(self, labels=np.zeros_like(self.labels))
 
     @property
+    def is_oriented(self) -> bool:
+        return self.quads is not None
+
+    @property
+    def shapes(self) -> ndarray:
+        """The quads of oriented boxes, or else the upright boxes, as compiled loops take them."""
+        return np.ascontiguousarray(self.quads if self.is_oriented else self.boxes)
+
+    def with_shapes(self, shapes: ndarray) -> Self:
+        """Give the same objects other upright boxes [objects, 4] or quads [objects, 4, 2]."""
+        if shapes.ndim == 2:
+            return replace(self, boxes=shapes, quads=None)
+        return replace(self, boxes=upright_bounds(shapes), quads=shapes)
+
+    def with_mean_shapes(self, sums: ndarray, weights: ndarray) -> Self:
+        """Give each object a weighted sum of shapes over its weight. A mean of quads is made a rectangle again."""
+        means = (sums.T / weights).T
+        return self.with_shapes(means if means.ndim == 2 else to_quads(to_rectangles(means)))
+
+    @property
     def sizes(self) -> ndarray:
-        """Each box's width and height."""
+        """The width and height of each box's upright bounds."""
         return self.boxes[:, 2:] - self.boxes[:, :2]
 
     @property
     def areas(self) -> ndarray:
-        return self.sizes.prod(1)
+        return abs(signed_areas(self.quads)) if self.is_oriented else self.sizes.prod(1)
 
     @property
     def centres(self) -> ndarray:
@@ -75,8 +106,8 @@ class Instances:
 
     @property
     def polygons(self) -> ndarray:
-        """[objects, 4, 2]: each box's corners, from the top left one, anticlockwise on the screen."""
-        return self.boxes[:, [0, 1, 0, 3, 2, 3, 2, 1]].reshape(-1, 4, 2)
+        """[objects, 4, 2]: each box's corners. An upright box's run clockwise on the screen, from the top left."""
+        return self.quads if self.is_oriented else self.boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
 
     @property
     def coco_boxes(self) -> ndarray:
@@ -84,20 +115,37 @@ class Instances:
         return np.column_stack([self.boxes[:, :2], self.sizes])
 
     def moved(self, shift: ArrayLike) -> Self:
-        return replace(self, boxes=self.boxes + _for_both_corners(shift))
+        quads = self.quads + shift if self.is_oriented else None
+        return replace(self, boxes=self.boxes + _for_both_corners(shift), quads=quads)
 
     def scaled(self, factors: ArrayLike) -> Self:
-        """Multiply the coordinates by one factor, or by a pair."""
-        return replace(self, boxes=self.boxes * _for_both_corners(factors))
+        """Multiply the coordinates by one positive factor, or by a pair."""
+        quads = self.quads * factors if self.is_oriented else None
+        return replace(self, boxes=self.boxes * _for_both_corners(factors), quads=quads)
+
+    def transformed(self, matrix: ArrayLike) -> Self:
+        """Move the corners by an affine matrix [2, 3] or a homography. An upright box becomes the bounds of its own."""
+        matrix = np.asarray(matrix, np.float64)
+        corners = self.polygons @ matrix[:, :2].T + matrix[:, 2]
+        if len(matrix) == 3:
+            corners = corners[..., :2] / corners[..., 2:]
+        if not self.is_oriented:
+            return self.with_shapes(upright_bounds(corners))
+        is_mirrored = matrix[0, 0] * matrix[1, 1] < matrix[0, 1] * matrix[1, 0]
+        return self.with_shapes(corners[:, ::-1].copy() if is_mirrored else corners)
 
     def clipped(self, size: ArrayLike) -> Self:
-        """Cut the boxes to an image of this width and height. One that lies outside it is left with no area."""
-        return replace(self, boxes=self.boxes.clip(0, _for_both_corners(size)))
+        """Cut the boxes to an image of this width and height. One that lies outside it is left with no area.
+
+        An oriented box keeps its angle and shrinks to its part inside, so a corner may still reach out.
+        """
+        if not self.is_oriented:
+            return replace(self, boxes=self.boxes.clip(0, _for_both_corners(size)))
+        return self.with_shapes(all_within(self.shapes, (0.0, 0.0, *np.asarray(size, np.float64).tolist())))
 
     def mirrored(self, width: float) -> Self:
         """Swap left and right, in an image of this width."""
-        left, top, right, bottom = self.boxes.T
-        return replace(self, boxes=np.column_stack([width - right, top, width - left, bottom]))
+        return self.transformed(np.array([[-1, 0, width], [0, 1, 0]]))
 
 
 def _for_both_corners(pair: ArrayLike) -> ndarray:

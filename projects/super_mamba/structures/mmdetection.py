@@ -1,4 +1,4 @@
-"""Instances to and from MMDetection's own records, which hold tensors. Only this file here needs PyTorch."""
+"""Instances to and from MMDetection's own records, which hold tensors."""
 
 from typing import Any
 
@@ -7,11 +7,13 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
 from .instances import Instances
+from .rectangles import to_rectangles
 
 
 def from_instance_data(predicted: Any) -> Instances:
     """Convert a sample's `pred_instances`."""
-    boxes, labels, scores = (predicted[key].detach().cpu().double().numpy() for key in ("bboxes", "labels", "scores"))
+    keys = "polygons" if "polygons" in predicted else "bboxes", "labels", "scores"
+    boxes, labels, scores = (predicted[key].detach().cpu().double().numpy() for key in keys)
     return Instances.of(boxes, labels, scores=scores)
 
 
@@ -19,6 +21,9 @@ def to_instance_data(objects: Instances) -> InstanceData:
     data = InstanceData(bboxes=torch.from_numpy(objects.boxes).float(), labels=torch.from_numpy(objects.labels))
     if objects.scores is not None:
         data.scores = torch.from_numpy(objects.scores).float()
+    if objects.is_oriented:
+        data.polygons = torch.from_numpy(objects.quads).float()
+        data.rboxes = torch.from_numpy(to_rectangles(objects.quads)).float()
     return data
 
 

@@ -1,42 +1,14 @@
-"""How much boxes overlap, and which do. Compiled loops take a box as a tuple of left, top, right and bottom."""
-
-from dataclasses import replace
+"""Which boxes overlap, and what is done about it: NMS and voting. The boxes may be upright or oriented."""
 
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
 from ..jit import cached_njit
 from .instances import Instances
+from .shapes import add_shape, ordered_like, overlap, shape_at
 
 # A box votes only for one with at most twice its score. So a threshold on the scores moves no box that passes it.
 LEAST_VOTING_SHARE = 0.5
-
-
-@njit(inline="always")
-def box_at(boxes: ndarray, index: int) -> tuple:
-    return boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3]
-
-
-@njit(inline="always")
-def intersection(a: tuple, b: tuple) -> tuple:
-    """Give the box that two boxes share. If they are apart, its sides are in reverse order."""
-    return max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
-
-
-@njit(inline="always")
-def area(box: tuple, margin: float = 0.0) -> float:
-    """Give a box's area, with `margin` added to its width and its height."""
-    return max(box[2] - box[0] + margin, 0) * max(box[3] - box[1] + margin, 0)
-
-
-@njit(inline="always")
-def overlap(a: tuple, b: tuple, of_smaller: bool) -> float:
-    """Give the intersection of two boxes over their union (IoU), or over the smaller one (IoS)."""
-    shared = area(intersection(a, b))
-    if not shared:
-        return 0.0
-    return shared / (min(area(a), area(b)) if of_smaller else area(a) + area(b) - shared)
 
 
 @cached_njit(nogil=True)
@@ -59,7 +31,7 @@ def _sweep(boxes: ndarray, indices: ndarray, lanes: ndarray, begins_here: ndarra
 
 
 def overlapping_pairs(objects: Instances) -> ndarray:
-    """Find the boxes of one label that overlap, without trying every pair. Each row is two indices, the lower first.
+    """Find the boxes of one label whose upright bounds overlap. Each row is two indices, the lower first.
 
     Each label's boxes are sorted into horizontal lanes as high as the mean box, and each lane is swept from the left.
     A huge box enters many lanes, but meets only the boxes that it touches.
@@ -82,9 +54,9 @@ def _survivors(boxes: ndarray, labels: ndarray, threshold: float, limit: int) ->
     earlier_of_label = np.empty_like(kept)
     count = 0
     for index in range(len(boxes)):
-        box = box_at(boxes, index)
+        box = shape_at(boxes, index)
         place = latest_of_label[labels[index]]
-        while place >= 0 and overlap(box, box_at(boxes, kept[place]), False) <= threshold:
+        while place >= 0 and overlap(box, shape_at(boxes, kept[place]), False) <= threshold:
             place = earlier_of_label[place]
         if place < 0:
             kept[count] = index
@@ -102,34 +74,38 @@ def _voted(
     labels: ndarray,
     least: ndarray,
     voters: ndarray,
+    lefts: ndarray,
     voters_labels: ndarray,
     scores: ndarray,
     threshold: float,
-) -> ndarray:
-    """Give the boxes after voting. `voters` are in order of their left sides; `least` is the score that one needs."""
-    lefts = voters[:, 0].copy()
-    voted = np.zeros((len(boxes), 4))
+) -> tuple[ndarray, ndarray]:
+    """Give each box's sum of weighted votes, and of their weights.
+
+    `voters` are in order of their `lefts`, and `least` is the score that one needs.
+    """
+    voted = np.zeros_like(boxes)
+    totals = np.empty(len(boxes))
     for index in range(len(boxes)):
-        box = box_at(boxes, index)
+        box = shape_at(boxes, index)
         reach = (box[2] - box[0]) * (1 / threshold - 1)  # a left side any further off leaves too little overlap
         total = 0.0
         for voter in range(np.searchsorted(lefts, box[0] - reach), np.searchsorted(lefts, box[0] + reach, "right")):
             may_vote = voters_labels[voter] == labels[index] and scores[voter] >= least[index]
-            if may_vote and overlap(box, box_at(voters, voter), False) >= threshold:
+            if may_vote and overlap(box, shape_at(voters, voter), False) >= threshold:
                 total += scores[voter] ** 2
-                for side in range(4):
-                    voted[index, side] += scores[voter] ** 2 * voters[voter, side]
-        for side in range(4):
-            voted[index, side] = voted[index, side] / total if total else boxes[index, side]
-    return voted
+                add_shape(voted, index, ordered_like(shape_at(voters, voter), box), scores[voter] ** 2)
+        if not total:
+            add_shape(voted, index, box, 1.0)
+        totals[index] = total or 1.0
+    return voted, totals
 
 
 def vote(winners: Instances, voters: Instances, threshold: float) -> Instances:
     """Move each winner to the mean of the voters of its label that overlap it by an IoU, weighted by squared score."""
     voters = voters[np.argsort(voters.boxes[:, 0], kind="stable")]
     least = LEAST_VOTING_SHARE * winners.scores
-    boxes = _voted(winners.boxes, winners.labels, least, voters.boxes, voters.labels, voters.scores, float(threshold))
-    return replace(winners, boxes=boxes)
+    ballots = voters.shapes, voters.boxes[:, 0].copy(), voters.labels, voters.scores
+    return winners.with_mean_shapes(*_voted(winners.shapes, winners.labels, least, *ballots, float(threshold)))
 
 
 def nms(detections: Instances, threshold: float, limit: int) -> ndarray:
@@ -139,4 +115,4 @@ def nms(detections: Instances, threshold: float, limit: int) -> ndarray:
     """
     if not len(detections):
         return np.empty(0, np.int64)
-    return _survivors(np.ascontiguousarray(detections.boxes, np.float64), detections.labels, float(threshold), limit)
+    return _survivors(detections.shapes, detections.labels, float(threshold), limit)

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -15,6 +16,7 @@ from ..evaluation.truth import ground_truth
 from ..labels.scenes import Scene
 from ..media.preprocessing import View
 from ..structures import Instances
+from ..structures.rectangles import to_quads, to_rectangles
 from .fonts import default_font, font_for, legible
 
 GREY = (170, 170, 170)
@@ -33,7 +35,7 @@ def _font(size: int, text: str = "") -> ImageFont.FreeTypeFont:
 
 
 class Mark(NamedTuple):
-    corners: Sequence[float]
+    corners: Any  # left, top, right and bottom, or an oriented box's corners [4, 2]
     kind: str  # its line in the key
     colour: tuple[int, ...]
     score: float | None = None
@@ -56,25 +58,43 @@ def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarr
         pen.text(place, text, colour, font, stroke_width=2, stroke_fill="black")
 
 
+def _with_oriented_frames(
+    image: np.ndarray, rectangles: np.ndarray, marks: Sequence[Mark], thickness: int
+) -> np.ndarray:
+    """Give a copy of an image with a smooth line just outside each rectangle."""
+    image = image.copy()
+    frames = to_quads(rectangles + thickness * np.array([0, 0, 1, 1, 0])) - 0.5  # OpenCV counts from pixel centres
+    for frame, mark in zip((16 * frames).round().astype(np.int32)[::-1], marks[::-1], strict=True):
+        cv2.polylines(image, [frame], True, mark.colour, thickness, cv2.LINE_AA, shift=4)
+    return image
+
+
 def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
     """Draw on an RGB image. A score, in percent, goes above its box where it would cover no box or earlier score."""
-    picture = Image.fromarray(image)
-    pen = ImageDraw.Draw(picture)
+    objects = Instances.of([mark.corners for mark in marks], np.zeros(len(marks)))
+    rectangles = to_rectangles(objects.polygons)
+    corners = objects.boxes.round().clip(min=0).astype(int).tolist()
     scale = max(round((image.shape[0] * image.shape[1]) ** 0.5 / 1000), 1)
-    table = np.reshape([mark.corners for mark in marks], (-1, 4)).round().clip(min=0).astype(int)
-    corners = table.tolist()
     # Frames thicken with the picture, but not so far that they would bury small neighbours.
-    usual_side = np.median((table[:, 2:] - table[:, :2]).min(1)) if marks else 0
+    usual_side = np.median(rectangles[:, 3]) if marks else 0
     thickness = int(np.clip(usual_side // 12, 1, scale))
+    picture = Image.fromarray(
+        _with_oriented_frames(image, rectangles, marks, thickness) if objects.is_oriented else image
+    )
+    pen = ImageDraw.Draw(picture)
     covered = np.zeros(image.shape[:2], bool)
     for (left, top, right, bottom), mark in zip(corners[::-1], marks[::-1], strict=True):
-        frame = left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1
-        pen.rectangle(frame, outline=mark.colour, width=thickness)
         covered[top:bottom, left:right] = True
+        if not objects.is_oriented:
+            frame = left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1
+            pen.rectangle(frame, outline=mark.colour, width=thickness)
 
+    # A score stands on its box's highest corner, or on the left one of two that are about level.
+    highest = (objects.polygons @ (0.05, 1)).argmin(1)
+    lefts = objects.polygons[range(len(marks)), highest, 0].round().clip(min=0).astype(int).tolist()
     font = _font(9 * thickness)
     height = 10 * thickness
-    for (left, top, _, _), mark in zip(corners, marks, strict=True):
+    for left, (_, top, _, _), mark in zip(lefts, corners, marks, strict=True):
         text = "" if mark.score is None else f"{mark.score * 100:.0f}"
         right = left + round(font.getlength(text))
         bottom = top - thickness
@@ -90,25 +110,26 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
 def draw_view(view: View, marks: Sequence[Mark]) -> Image.Image:
     """Draw marks that are in the source's pixels. The picture of a very large source is smaller than it."""
     image = view.picture()
-    scales = np.tile([image.shape[1] / view.width, image.shape[0] / view.height], 2)
-    return draw_marks(image, [mark._replace(corners=scales * mark.corners) for mark in marks])
+    objects = Instances.of([mark.corners for mark in marks], np.zeros(len(marks)))
+    shapes = objects.scaled((image.shape[1] / view.width, image.shape[0] / view.height)).shapes
+    return draw_marks(image, [mark._replace(corners=shape) for mark, shape in zip(marks, shapes, strict=True)])
 
 
-def class_mark(corners: Sequence[float], label: int, classes: Sequence[str], score: float | None = None) -> Mark:
+def class_mark(corners: Any, label: int, classes: Sequence[str], score: float | None = None) -> Mark:
     return Mark(corners, classes[label], class_colour(label), score)
 
 
 def detection_marks(detections: Instances, classes: Sequence[str]) -> list[Mark]:
-    objects = zip(detections.boxes, detections.labels, detections.scores, strict=True)
+    objects = zip(detections.shapes, detections.labels, detections.scores, strict=True)
     return [class_mark(box, label, classes, score) for box, label, score in objects]
 
 
 def mistake_marks(detections: Instances, scene: Scene, classes: Sequence[str], protocol: str = "coco") -> list[Mark]:
     """Mark one image's hits, false alarms and missed objects. The detections are best first."""
-    truth = ground_truth([scene], classes)
+    truth = ground_truth([scene], classes, detections.is_oriented)
     outcomes, partners = matcher(protocol)(truth, detections.in_image(0))
     missed = np.setdiff1d(np.flatnonzero(~truth.ignored), partners)
-    marks = [Mark(truth.boxes[index], f"missed {classes[truth.labels[index]]}", MISSED) for index in missed]
+    marks = [Mark(truth.shapes[index], f"missed {classes[truth.labels[index]]}", MISSED) for index in missed]
     for mark, outcome in zip(detection_marks(detections, classes), outcomes, strict=True):
         word, colour = _OUTCOMES[outcome]
         marks.append(mark._replace(kind=f"{word} {mark.kind}", colour=colour))

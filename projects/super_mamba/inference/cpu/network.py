@@ -13,7 +13,7 @@ from ...jit import cached_njit
 from ...models.heads.yolov8 import point_grid
 from ...ops.numba_launch import as_array, thread_count
 from ...structures import Instances
-from ..selection import Candidates, Selection
+from ...structures.selection import Candidates, Selection
 from . import kernels
 from .instructions import Buffer
 from .program import Program

@@ -37,25 +37,41 @@ def _values(element: Any, paths: str) -> list[float]:
     return numbers(element.findtext(path, "") for path in paths.split())
 
 
+def _oriented_shapes(item: Any) -> list[Any]:
+    polygons = [shape for shape in item.findall("polygon") if shape.find("x3") is not None]
+    return item.findall("rotated_bndbox") or item.findall("robndbox") or polygons
+
+
 def _shapes(item: Any) -> list[Any]:
     """Give an object's upright boxes, or else its oriented ones. Some datasets put several into one object."""
-    return item.findall("bndbox") or item.findall("rotated_bndbox") or item.findall("robndbox")
+    return item.findall("bndbox") or _oriented_shapes(item)
+
+
+def _outline(shape: Any) -> list[float]:
+    if shape.tag == "robndbox":  # roLabelImg's
+        x, y, width, height, radians = _values(shape, "cx cy w h angle")
+        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+        return rotated_outline(corners, math.degrees(radians))
+    # SSDD's <rotated_bndbox>, and the <polygon> of DroneVehicle and Roboflow, number their corners.
+    values = {child.tag: child.text or "" for child in shape}
+    count = (
+        4 if shape.tag == "rotated_bndbox" else next(n for n in range(3, len(values) + 3) if f"x{n + 1}" not in values)
+    )
+    return numbers(values.get(f"{axis}{number}", "") for number in range(1, count + 1) for axis in "xy")
 
 
 def _box(item: Any, shape: Any) -> Box:
     name = class_name(item.findtext("name"))
     difficult = int(item.findtext("difficult", "").strip().lower() in ("1", "true"))
-    if shape.tag == "rotated_bndbox":  # SSDD's
-        return polygon_box(_values(shape, "x1 y1 x2 y2 x3 y3 x4 y4"), name, difficult)
-    if shape.tag == "robndbox":  # roLabelImg's
-        x, y, width, height, radians = _values(shape, "cx cy w h angle")
-        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return polygon_box(rotated_outline(corners, math.degrees(radians)), name, difficult)
+    if shape.tag != "bndbox":
+        return polygon_box(_outline(shape), name, difficult)
     corners = bounds(_values(shape, "xmin ymin xmax ymax"))  # a box may be drawn from any corner
     # CVAT writes a rotated box as it was before it was turned.
     if degrees := numbers([item.findtext("attributes/attribute[name='rotation']/value") or 0])[0]:
         return polygon_box(rotated_outline(corners, degrees), name, difficult)
-    return Box(corners, name, difficult=difficult)
+    # An object may have both kinds of box, as in SSDD's full release. Each kind of model then learns its own.
+    polygons = list(map(_outline, _oriented_shapes(item))) if len(item.findall("bndbox")) == 1 else []
+    return Box(corners, name, difficult=difficult, polygons=polygons or None)
 
 
 def add_voc_boxes(conversion: Conversion, scene: Scene, label_file: Path) -> Scene:

@@ -8,6 +8,8 @@ from mmdet.registry import TASK_UTILS
 from mmyolo.models.losses.iou_loss import bbox_overlaps
 from torch import Tensor
 
+from .probiou import along_axes, probiou
+
 PAIRS_AT_ONCE = 2**22
 # How many of the nearest points a box may take from, when other boxes have won all of its own.
 SPARE_POINTS = 64
@@ -19,6 +21,10 @@ class Boxes(NamedTuple):
     corners: Tensor  # [boxes, 4]
     labels: Tensor
     images: Tensor
+    rectangles: Tensor | None = None  # [boxes, 5], of oriented boxes, whose upright bounds are the `corners`
+
+    def take(self, indices: Tensor) -> "Boxes":
+        return Boxes(*(None if column is None else column[indices] for column in self))  # type: ignore[arg-type]
 
 
 class Positives(NamedTuple):
@@ -29,15 +35,37 @@ class Positives(NamedTuple):
     targets: Tensor  # the score to learn, from 0 to 1
 
 
-def points_inside(corners: Tensor, points: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """The indices of each box and of each point strictly inside it, a bounded number of boxes at a time."""
+def points_inside(boxes: Boxes, points: Tensor, least_side: Tensor | float = 0) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the indices of each box and of each point strictly inside it, a bounded number of boxes at a time.
+
+    A side shorter than `least_side` is widened to it.
+    """
     x = points[:, 0].contiguous()
     y = points[:, 1].contiguous()
+    low, high = boxes.corners.chunk(2, 1)
+    growth = (least_side - (high - low)).clamp(min=0) / 2
+    corners = torch.cat([low - growth, high + growth], 1)
     count = max(PAIRS_AT_ONCE // len(points), 1)
     for start in range(0, len(corners), count):
         left, top, right, bottom = corners[start : start + count, :, None].unbind(1)
         box, point = ((x > left) & (x < right) & (y > top) & (y < bottom)).nonzero(as_tuple=True)
-        yield box + start, point
+        box = box + start
+        if boxes.rectangles is not None:
+            centre_x, centre_y, width, height, angle = boxes.rectangles[box].unbind(1)
+            along, across = along_axes(x[point] - centre_x, y[point] - centre_y, angle)
+            is_inside = (2 * along.abs() < width.clamp(least_side)) & (2 * across.abs() < height.clamp(least_side))
+            box = box[is_inside]
+            point = point[is_inside]
+        yield box, point
+
+
+def _overlaps(predicted: Tensor, truth: Boxes) -> Tensor:
+    """Give the CIoU of upright boxes, or the ProbIoU of oriented ones. Misses still rank by their nearness."""
+    if truth.rectangles is None:
+        ciou = bbox_overlaps(predicted, truth.corners, "ciou", "xyxy")
+        return torch.maximum(ciou, 1e-3 * (ciou + 1.001))
+    distances = (predicted[:, :2] - truth.rectangles[:, :2]).norm(dim=1)
+    return torch.maximum(probiou(predicted, truth.rectangles), 1e-3 / (1 + distances))
 
 
 def _best_in_groups(groups: Tensor, merit: Tensor, count: int = 1) -> Tensor:
@@ -50,7 +78,7 @@ def _best_in_groups(groups: Tensor, merit: Tensor, count: int = 1) -> Tensor:
 
 @TASK_UTILS.register_module()
 class SmallObjectAssigner:
-    """Each box keeps the `topk` points inside it with the highest score ** alpha * CIoU ** beta.
+    """Each box keeps the `topk` points inside it with the highest score ** alpha * overlap ** beta.
 
     Three things differ from YOLOv8, where a tiny or crowded box can end with nothing to learn from:
 
@@ -69,7 +97,7 @@ class SmallObjectAssigner:
     def __call__(
         self, decode: Callable[[Tensor, Tensor], Tensor], logits: Tensor, points: Tensor, strides: Tensor, truth: Boxes
     ) -> Positives:
-        """`decode(images, points)` gives predicted corners, and `logits` is [batch, points, classes].
+        """`decode(images, points)` gives predicted boxes, and `logits` is [batch, points, classes].
 
         There must be at least one box.
         """
@@ -77,16 +105,14 @@ class SmallObjectAssigner:
         def judge(box: Tensor, point: Tensor) -> tuple[Tensor, Tensor]:
             """The overlap, and the log of the alignment, which would itself underflow early in training."""
             image = truth.images[box]
-            ciou = bbox_overlaps(decode(image, point), truth.corners[box], "ciou", "xyxy")
-            overlap = torch.maximum(ciou, 1e-3 * (ciou + 1.001)).nan_to_num(1e-6)  # misses still rank by nearness
+            overlap = _overlaps(decode(image, point), truth.take(box)).nan_to_num(1e-6)
             log_score = torch.nn.functional.logsigmoid(logits[image, point, truth.labels[box]])
             return overlap, self.alpha * log_score + self.beta * overlap.log()
 
         low, high = truth.corners.chunk(2, 1)
         centres = (low + high) / 2
-        reach = torch.maximum(high - low, strides.min() * 1.001) / 2
         picks = []
-        for box, point in points_inside(torch.cat([centres - reach, centres + reach], 1), points):
+        for box, point in points_inside(truth, points, strides.min() * 1.001):
             overlap, alignment = judge(box, point)
             best = _best_in_groups(box, alignment, self.topk)
             picks.append([x[best] for x in (box, point, overlap, alignment)])

@@ -10,7 +10,7 @@ from .yolov8 import SmallObjectHead, by_point, point_grid
 
 
 def predict_points(head: Any, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Give float32 boxes [batch, points, 4] and scores [batch, points, classes], from the neck's maps."""
+    """Give float32 boxes [batch, points, 4 or 5] and scores [batch, points, classes], from the neck's maps."""
     is_ours = isinstance(head, SmallObjectHead)
     outputs = head.head_module.run_towers(maps) if is_ours else head(maps)
     with torch.autocast(maps[0].device.type, enabled=False):

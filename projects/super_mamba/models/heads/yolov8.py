@@ -8,13 +8,16 @@ from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.utils import reduce_mean
 from mmengine.structures import InstanceData
 from mmyolo.models.dense_heads import YOLOv8Head, YOLOv8HeadModule
-from torch import Tensor
+from torch import Tensor, nn
 
+from ...errors import InputError
 from ...ops.norms import norm_and_activate
 from ...structures.mmdetection import from_instance_data
 from ...structures.overlap import vote
+from ...structures.rectangles import to_rectangles
 from ..layers.conv import is_plain_conv_module
 from .assigner import Boxes, points_inside
+from .probiou import LEAST_SIDE
 
 
 def by_point(maps: Sequence[Tensor]) -> Tensor:
@@ -36,24 +39,49 @@ def _run_tower(tower: Any, x: Tensor) -> Tensor:
     return x
 
 
-def _boxes(labelled: Tensor | Sequence[InstanceData]) -> Boxes:
+def _boxes(labelled: Tensor | Sequence[InstanceData], is_oriented: bool) -> Boxes:
     """Gather a batch's boxes, from each image's instances or from MMYOLO's rows of image, label and corners."""
     if isinstance(labelled, Tensor):
-        return Boxes(labelled[:, 2:], labelled[:, 1].long(), labelled[:, 0].long())
-    labels = torch.cat([image.labels for image in labelled])
-    images = torch.arange(len(labelled)).repeat_interleave(torch.tensor([len(image) for image in labelled]))
-    return Boxes(torch.cat([image.bboxes for image in labelled]).float(), labels, images.to(labels.device))
+        images = labelled[:, 0].long()
+        labels = labelled[:, 1].long()
+        corners = labelled[:, 2:]
+    else:
+        labels = torch.cat([image.labels for image in labelled])
+        images = torch.arange(len(labelled)).repeat_interleave(torch.tensor([len(image) for image in labelled]))
+        images = images.to(labels.device)
+        corners = torch.cat([image.bboxes for image in labelled]).float()
+    if corners.shape[1] != (8 if is_oriented else 4):
+        raise InputError("An OrientedHead needs LoadOrientedAnnotations in the pipeline, and no other head takes it.")
+    if not is_oriented:
+        return Boxes(corners, labels, images)
+    quads = corners.reshape(-1, 4, 2)
+    rectangles = corners.new_tensor(to_rectangles(quads.cpu().double().numpy()))
+    rectangles[:, 2:4].clamp_(min=LEAST_SIDE)
+    return Boxes(torch.cat([quads.amin(1), quads.amax(1)], 1), labels, images, rectangles)
 
 
 @MODELS.register_module()
 class SmallObjectHeadModule(YOLOv8HeadModule):
-    """Gives each level's class logits, and the distances to the four sides or, in training, their distributions."""
+    """Gives each level's class logits, and the distances to the four sides or, in training, their distributions.
+
+    With `oriented`, each side's distribution is followed by one number of `OrientedHead`'s code for the shape.
+    """
+
+    def __init__(self, *args: Any, oriented: bool = False, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.oriented = oriented
+        self.side_outputs = self.reg_max + oriented
+        for tower in self.reg_preds if oriented else ():
+            tower[-1] = nn.Conv2d(tower[-1].in_channels, 4 * self.side_outputs, 1, groups=tower[-1].groups)
 
     def init_weights(self) -> None:
         super().init_weights()
-        # Start from boxes three strides wide. YOLOv8's flat start, at 15, overlaps a small object too little to learn.
         for tower in self.reg_preds:
-            tower[-1].bias.data.copy_(-0.5 * self.proj.repeat(4))
+            bias = tower[-1].bias.data
+            # Start from boxes three strides wide. YOLOv8's flat start, at 15, overlaps a small object too little.
+            self.distributions(bias).copy_(-0.5 * self.proj)
+            if self.oriented:
+                self.shape_codes(bias).copy_(torch.tensor([0, 0, 1, 0]))  # an upright square
 
     def run_towers(self, maps: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         """Give each level's class logits, and its logits for the distributions of the four distances."""
@@ -64,18 +92,30 @@ class SmallObjectHeadModule(YOLOv8HeadModule):
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         logits, sides = self.run_towers(maps)
-        if self.training:  # the loss decodes only the points inside objects
+        if self.training or self.oriented:  # the head decodes these itself, and in training only inside objects
             return logits, sides
         return logits, [self.expected_distances(x.float().permute(0, 2, 3, 1)).permute(0, 3, 1, 2) for x in sides]
 
+    def _by_side(self, sides: Tensor) -> Tensor:
+        return sides.reshape(*sides.shape[:-1], 4, self.side_outputs)
+
+    def distributions(self, sides: Tensor) -> Tensor:
+        """Give the logits [..., 4, reg_max] of the four distances, from the box tower's output."""
+        return self._by_side(sides)[..., : self.reg_max] if self.oriented else self._by_side(sides)
+
+    def shape_codes(self, sides: Tensor) -> Tensor:
+        return self._by_side(sides)[..., self.reg_max]
+
     def expected_distances(self, sides: Tensor) -> Tensor:
-        """Map [..., 4 * reg_max] to [..., 4], in strides. A matrix product here would be rounded by autocast."""
-        return (sides.reshape(*sides.shape[:-1], 4, self.reg_max).softmax(-1) * self.proj).sum(-1)
+        """Give the distances [..., 4], in strides. A matrix product here would be rounded by autocast."""
+        return (self.distributions(sides).softmax(-1) * self.proj).sum(-1)
 
 
 @MODELS.register_module()
 class SmallObjectHead(YOLOv8Head):
     """The levels are `head_module.featmap_strides`. Points in an ignored region are taught nothing about its class."""
+
+    is_oriented = False
 
     def __init__(self, head_module: dict, **settings: Any) -> None:
         points = dict(type="mmdet.MlvlPointGenerator", offset=0.5, strides=head_module["featmap_strides"])
@@ -86,7 +126,7 @@ class SmallObjectHead(YOLOv8Head):
             self.assigner = TASK_UTILS.build(self.train_cfg["assigner"])
 
     def decode(self, sides: Tensor, points: Tensor, strides: Tensor) -> Tensor:
-        """Turn the box tower's output [..., 4 * reg_max] at `points` [..., 2] with `strides` [..., 1] into boxes.
+        """Turn the box tower's output at `points` [..., 2] with `strides` [..., 1] into boxes.
 
         Training, PyTorch's inference, the fused kernels and the exported graph all decode through this.
         """
@@ -126,33 +166,36 @@ class SmallObjectHead(YOLOv8Head):
             and len(batch_gt_instances_ignore)
             and batch_gt_instances_ignore[0] is not None
         ):
-            ignored = _boxes(batch_gt_instances_ignore)
-            for box, point in points_inside(ignored.corners, points):
+            ignored = _boxes(batch_gt_instances_ignore, self.is_oriented)
+            for box, point in points_inside(ignored, points):
                 weights[ignored.images[box], point, ignored.labels[box]] = 0
 
         def decode(image: Tensor, point: Tensor) -> Tensor:
             return self.decode(sides[image, point], points[point], strides[point])
 
-        truth = _boxes(batch_gt_instances)
+        truth = _boxes(batch_gt_instances, self.is_oriented)
         if len(truth.labels):
             box, point, target = self.assigner(decode, logits, points, strides, truth)
-            image = truth.images[box]
-            targets[image, point, truth.labels[box]] = target
-            weights[image, point] = 1
-            # Positives are measured from their own point, in strides.
-            corners = (truth.corners[box] - points[point].repeat(1, 2)) / strides[point]
-            loss_bbox, loss_dfl = self._box_losses(sides[image, point].float(), corners, target[:, None])
-        else:
-            loss_bbox = loss_dfl = sides[:, 0].float().sum() * 0  # every parameter needs a gradient, in every process
+        else:  # the box losses are then sums of nothing, which still give every parameter a gradient
+            box = point = truth.labels
+            target = logits.new_zeros(0)
+        image = truth.images[box]
+        targets[image, point, truth.labels[box]] = target
+        weights[image, point] = 1
+        losses = dict(loss_cls=(self.loss_cls(logits, targets) * weights).sum())
+        losses |= self.box_losses(sides[image, point].float(), points[point], strides[point], truth.take(box), target)
         # Over all processes, or one whose crops are empty would outweigh the rest.
         scale = len(logits) / reduce_mean(targets.sum()).clamp(min=1)
-        loss_cls = (self.loss_cls(logits, targets) * weights).sum()
-        return dict(loss_cls=loss_cls * scale, loss_bbox=loss_bbox * scale, loss_dfl=loss_dfl * scale)
+        return {name: loss * scale for name, loss in losses.items()}
 
-    def _box_losses(self, sides: Tensor, corners: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-        bins = self.head_module.reg_max
+    def box_losses(
+        self, sides: Tensor, points: Tensor, strides: Tensor, truth: Boxes, weights: Tensor
+    ) -> dict[str, Tensor]:
+        """Give the summed losses of the positive samples. Each argument has a row for each."""
+        module = self.head_module
+        corners = (truth.corners - points.repeat(1, 2)) / strides  # measured from the sample's own point
         outward = corners.new_tensor([-1, -1, 1, 1])
-        loss_bbox = self.loss_bbox(self.head_module.expected_distances(sides) * outward, corners, weight=weight)
-        distances = (corners * outward).clamp(0, bins - 1.01)
-        loss_dfl = self.loss_dfl(sides.view(-1, bins), distances.flatten(), weight=weight.expand(-1, 4).flatten())
-        return loss_bbox, loss_dfl
+        loss_bbox = self.loss_bbox(module.expected_distances(sides) * outward, corners, weight=weights[:, None])
+        distances = (corners * outward).clamp(0, module.reg_max - 1.01).flatten()
+        logits = module.distributions(sides).flatten(0, 1)
+        return dict(loss_bbox=loss_bbox, loss_dfl=self.loss_dfl(logits, distances, weight=weights.repeat_interleave(4)))

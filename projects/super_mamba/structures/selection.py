@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..structures import Instances
-from ..structures.overlap import LEAST_VOTING_SHARE, nms, vote
+from .instances import Instances
+from .overlap import LEAST_VOTING_SHARE, nms, vote
 
 NO_LIMIT = 2**31 - 1
 
@@ -15,7 +15,7 @@ NO_LIMIT = 2**31 - 1
 class Candidates(NamedTuple):
     """What a head says at each of its points."""
 
-    boxes: np.ndarray  # [points, 4]
+    boxes: np.ndarray  # [points, 4], or rectangles [points, 5]
     scores: np.ndarray  # [points, classes]
 
 

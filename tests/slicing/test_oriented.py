@@ -1,0 +1,60 @@
+"""Merging tiles of oriented boxes."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oriented_boxes import assert_same_quads, ious, part_inside, rectangle
+from super_mamba.slicing.detection import merge
+from super_mamba.slicing.grid import tile_grid
+from super_mamba.slicing.settings import MERGES, Slicing
+from super_mamba.structures import Instances
+
+
+def seen_in_tiles(quads, windows, random, noise=0):
+    """What a detector finds in each tile: the part of every object that is inside it, at the object's angle."""
+    by_tile = {}
+    for tile, window in enumerate(windows):
+        parts = np.reshape([x for quad in quads if (x := part_inside(quad, window)) is not None], (-1, 4, 2))
+        parts = parts + random.normal(0, noise, (len(parts), 1, 2))
+        by_tile[tile] = Instances.of(parts, np.zeros(len(parts)), scores=random.uniform(0.5, 1, len(parts)))
+    return by_tile
+
+
+def marina(degrees, length, centre):
+    """Eight ships, 12 px wide, that touch side by side."""
+    step = 12 * np.array([-np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
+    return np.array([rectangle(*(centre + step * (place - 3.5)), length, 12, degrees) for place in range(8)])
+
+
+@pytest.mark.parametrize("overlap", [0, 0.2])
+@given(st.integers(0, 9999), st.sampled_from([0, 10, 45, 90, 135]), st.sampled_from([30, 90, 260]))
+def test_moored_ships_stay_apart_and_come_out_whole(overlap, seed, degrees, length):
+    random = np.random.default_rng(seed)
+    ships = marina(degrees, length, random.uniform(170, 280, 2))
+    windows = tile_grid(450, 450, 150, overlap)
+    merged = merge(seen_in_tiles(ships, windows, random), windows, Slicing())
+    overlaps = ious(ships, merged.quads)
+    assert overlaps.max(1).min() > 0.8
+    is_extra = overlaps.max(0) <= 0.8
+    assert len(merged) - is_extra.sum() == 8
+    assert (merged.areas[is_extra] < 0.25 * 12 * length).all()
+
+
+def test_pieces_that_disagree_a_little_make_one_ship():
+    random = np.random.default_rng(0)
+    ships = marina(45, 260, np.array([225, 225]))
+    windows = tile_grid(450, 450, 150, 0.2)
+    merged = merge(seen_in_tiles(ships, windows, random, noise=0.3), windows, Slicing())
+    assert len(merged) == 8
+    assert ious(ships, merged.quads).max(1).min() > 0.8
+
+
+@pytest.mark.parametrize("method", MERGES)
+def test_every_merge_goes_by_the_polygons(method):
+    ships = marina(45, 60, np.array([150, 100]))
+    windows = tile_grid(300, 200, 220, 0.6)
+    merged = merge(seen_in_tiles(ships, windows, np.random.default_rng(0)), windows, Slicing(merge=method))
+    assert_same_quads(merged.quads[ious(ships, merged.quads).argmax(1)], ships)
+    assert len(merged) == 8

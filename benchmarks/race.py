@@ -3,6 +3,7 @@
     python benchmarks/race.py data/hit-uav --minutes 3 15
     python benchmarks/race.py data/hit-uav --minutes 5 --models yolov9_t "yolov9_t model.auxiliary=None"
     python benchmarks/race.py data/hit-uav --minutes 5 --ablation
+    python benchmarks/race.py data/ssdd --minutes 3 --models super-mamba_n_obb ultralytics/yolo26n-obb
 
 A model is a config with any settings after it, or `ultralytics/NAME`, which needs the extra [bench]. Each time is a run
 of its own, with its whole schedule. Finished runs are kept in --out, and are not run again. With --lanes 2, two runs go
@@ -15,11 +16,13 @@ import json
 from pathlib import Path
 
 import numpy as np
+import torch
 import yaml
 
 from runs import lanes, run_from_scratch, scores
 from super_mamba.apis.evaluate import evaluate
 from super_mamba.labels.coco_file import read_split
+from super_mamba.labels.outlines import label_quads
 from super_mamba.visualization.plots import figure
 from workloads import print_header, print_row
 
@@ -31,7 +34,7 @@ ABLATION = {
 }
 
 
-def in_yolo_form(data, folder):
+def in_yolo_form(data, folder, oriented):
     """Links to the images, and a text file for each. The format cannot hold ignored regions."""
     splits = {name: read_split(data / f"{name}.json") for name in ("train", "val")}
     classes = list(splits["train"].category_ids)
@@ -40,11 +43,14 @@ def in_yolo_form(data, folder):
             (folder / kind / name).mkdir(parents=True)
         for index, scene in enumerate(split.scenes):
             (folder / "images" / name / f"{index}{scene.path.suffix}").symlink_to(scene.path.resolve())
-            rows = []
-            for box in scene.boxes:
-                if not box.ignored and (corners := scene.inside(box)):
-                    low, high = np.reshape(corners, (2, 2)) / (scene.width, scene.height)
-                    rows.append(" ".join(map(str, [classes.index(box.name), *(low + high) / 2, *high - low])))
+            boxes = [box for box in scene.boxes if not box.ignored and scene.inside(box)]
+            size = scene.width, scene.height
+            if oriented:
+                shapes = (label_quads(boxes, as_rectangles=True) / size).clip(0, 1).reshape(-1, 8)
+            else:
+                low, high = np.reshape(list(map(scene.inside, boxes)), (-1, 2, 2)).transpose(1, 0, 2) / size
+                shapes = np.hstack([(low + high) / 2, high - low])
+            rows = [" ".join(map(str, [classes.index(box.name), *x])) for box, x in zip(boxes, shapes, strict=True)]
             (folder / "labels" / name / f"{index}.txt").write_text("\n".join(rows))
     description = dict(path=str(folder.resolve()), train="images/train", val="images/val", names=classes)
     (folder / "data.yaml").write_text(yaml.safe_dump(description))
@@ -54,18 +60,21 @@ def in_yolo_form(data, folder):
 def run_ultralytics(model, data, minutes, folder):
     from peers import YOLO
 
+    oriented = model.endswith("-obb")
     trainer = YOLO(f"{model.removeprefix('ultralytics/')}.yaml")
     settings = dict(time=minutes / 60, pretrained=False, val=False, plots=False, project=folder.resolve(), name="run")
-    trainer.train(data=in_yolo_form(data, folder / "data"), **settings)
+    trainer.train(data=in_yolo_form(data, folder / "data", oriented), **settings)
     trained = YOLO(folder / "run/weights/last.pt")
     records = []
     for scene in read_split(data / "val.json").scenes:
         (result,) = trained.predict(scene.path, conf=0.001, verbose=False)
-        for left, top, right, bottom, score, label in result.boxes.data.tolist():
-            box = [left, top, right - left, bottom - top]
-            records.append(dict(image_id=scene.id, category_name=result.names[int(label)], bbox=box, score=score))
+        found = result.obb if oriented else result.boxes
+        shapes = found.xyxyxyxy.flatten(1) if oriented else torch.hstack([found.xyxy[:, :2], found.xywh[:, 2:]])
+        for shape, score, label in zip(shapes.tolist(), found.conf.tolist(), found.cls.tolist(), strict=True):
+            record = dict(image_id=scene.id, category_name=result.names[int(label)], score=score)
+            records.append(record | {"polygon" if oriented else "bbox": shape})
     (folder / "predictions.json").write_text(json.dumps(records))
-    evaluate(data / "val.json", folder / "predictions.json", out=folder)
+    evaluate(data / "val.json", folder / "predictions.json", out=folder, oriented=oriented)
 
 
 def main():
@@ -87,10 +96,10 @@ def main():
         results = {title: [jobs[title, minutes].result() for minutes in times] for title in models}
 
     classes = list(read_split(args.data / "val.json").category_ids)
-    print_header("On val", "Model", "Minutes", "mAP50", "mAP50-95", *(f"AP50-95: {name}" for name in classes))
+    print_header("On val", "Model", "Minutes", "mAP50", "mAP75", "mAP50-95", *(f"AP50-95: {name}" for name in classes))
     for title, runs in results.items():
         for minutes, metrics in zip(times, runs, strict=True):
-            keys = "mAP50", "mAP", *(f"AP/{name}" for name in classes)
+            keys = "mAP50", "mAP75", "mAP", *(f"AP/{name}" for name in classes)
             print_row(
                 title, f"{minutes:g}", *("n/a" if metrics[k] is None else f"{100 * metrics[k]:.1f}" for k in keys)
             )

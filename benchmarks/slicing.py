@@ -30,7 +30,7 @@ from sahi.predict import get_sliced_prediction
 from sahi.prediction import ObjectPrediction
 
 from super_mamba import Detector
-from super_mamba.apis.prediction import predict_files
+from super_mamba.apis.prediction import Settings, predict_files
 from super_mamba.checkpoints.format import shipped_weights
 from super_mamba.evaluation.scoring import score
 from super_mamba.inference.loading import load_model
@@ -85,7 +85,8 @@ class OurNetworkInSahi(DetectionModel):
         self.scale = max(max(image.shape) / TILE, 1)
         picture = Image.fromarray(image)
         small = picture.resize([round(side / self.scale) for side in picture.size], Image.Resampling.NEAREST)
-        (self._original_predictions,) = self.model.predictor.network(np.array(small.convert("L"))[None, ..., None])
+        pixels = self.model.preprocessing.conformed(np.array(small), "A tile")
+        (self._original_predictions,) = self.model.predictor.network(pixels[None])
 
     def _create_object_prediction_list_from_original_predictions(self, shift_amount_list, full_shape_list):
         shift, shape = (np.ravel(x).tolist() for x in (shift_amount_list, full_shape_list))
@@ -270,7 +271,7 @@ def cost_of_predicting(path, frame):
             sizes.append(process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
-    outcome = predict_files(predictor, model.profile, [str(path)], path.parent / "out", draw=True)
+    outcome = predict_files(predictor, model.profile, [str(path)], path.parent / "out", Settings())
     done.set()
     return f"{time.perf_counter() - start:.0f}", outcome.objects, f"{(max(sizes) - sizes[0]) / 1e6:.0f}"
 

@@ -38,3 +38,9 @@ Models:
   - Name: yolov9_t_dota
     In Collection: SOAR
     Config: configs/soar/dota/yolov9_t_dota.py
+  - Name: soar_t_obb
+    In Collection: SOAR
+    Config: configs/soar/soar_t_obb.py
+  - Name: soar_t_dota_obb
+    In Collection: SOAR
+    Config: configs/soar/dota/soar_t_dota_obb.py

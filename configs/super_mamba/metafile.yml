@@ -54,3 +54,15 @@ Models:
   - Name: super-mamba_s_llvip
     In Collection: Super Mamba
     Config: configs/super_mamba/super-mamba_s_llvip.py
+  - Name: super-mamba_n_obb
+    In Collection: Super Mamba
+    Config: configs/super_mamba/super-mamba_n_obb.py
+  - Name: super-mamba_s_obb
+    In Collection: Super Mamba
+    Config: configs/super_mamba/super-mamba_s_obb.py
+  - Name: super-mamba_n_dota_obb
+    In Collection: Super Mamba
+    Config: configs/super_mamba/dota/super-mamba_n_dota_obb.py
+  - Name: super-mamba_s_dota_obb
+    In Collection: Super Mamba
+    Config: configs/super_mamba/dota/super-mamba_s_dota_obb.py

@@ -6,7 +6,7 @@ from typing import Any
 from . import compat
 
 __version__ = "0.5.0"
-_MODULES = dict(Detector=".apis.detector", train=".apis.training", test=".apis.testing")
+_MODULES = dict(Detector=".apis.detector", Tracker=".tracking.tracker", train=".apis.training", test=".apis.testing")
 
 compat.install()
 

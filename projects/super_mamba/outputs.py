@@ -1,10 +1,12 @@
 """Writing results into a folder that may also hold the user's own files."""
 
+import filecmp
 import json
 import logging
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import FileIO
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,22 @@ def numbered(path: Path, label: str) -> Iterator[Path]:
 
 def first_unused(paths: Iterable[Path]) -> Path:
     return next(path for path in paths if not os.path.lexists(path))
+
+
+def create_partial(path: Path) -> tuple[Path, FileIO]:
+    """Create a.partial.json for a.json, or a numbered one where an earlier run or another process has that name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    paths = numbered(path, "partial")
+    while True:
+        with suppress(FileExistsError):
+            return (partial := next(paths)), FileIO(partial, "x")
+
+
+def keep_earlier(out: "OutputFolder", path: Path, replacement: Path) -> list[str]:
+    """Rename an earlier result that differs from its replacement, and give a note of that."""
+    if not out.wrote(path) or filecmp.cmp(path, replacement, shallow=False):
+        return []
+    return [f"The earlier run's results are kept in {path.rename(first_unused(numbered(path, 'earlier')))}."]
 
 
 class OutputFolder:

@@ -27,7 +27,7 @@ def test_mistakes_are_marked_and_counted():
 
 
 def test_a_tiny_object_stays_uncovered():
-    picture = np.array(draw_marks(np.zeros((99, 99, 3), np.uint8), [Mark((60, 60, 63, 63), "a", (255, 0, 0), 0.9)]))
+    picture = np.array(draw_marks(np.zeros((99, 99, 3), np.uint8), [Mark((60, 60, 63, 63), "a", (255, 0, 0), "90")]))
     assert picture[61, 58:65, 0].tolist() == [0, 255, 0, 0, 0, 255, 0]
     assert not picture[60:63, 60:63].any()
 

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from mmdet.structures import DetDataSample
 
+from ..errors import InputError
 from ..inference.loading import load_model
 from ..media.frames import read_frames
-from ..media.sources import InputSearch, Sources
+from ..media.live import PATIENCE
+from ..media.sources import Input, InputSearch, Sources, live_source
 from ..structures.mmdetection import to_data_sample
 
 
@@ -46,15 +48,35 @@ class Detector:
         A video gives a sample for each frame. `infrared` holds the partners of colour images: a folder pairs by name,
         and anything else in order.
         """
-        return list(self.stream(source, infrared))
+        inputs = self._inputs(source, infrared, PATIENCE)
+        if live_source(inputs) is not None:
+            raise InputError("A live source may never end, so read it with `Detector.stream`.")
+        return list(self._samples(inputs, 1))
 
-    def stream(self, source: Sources, infrared: Sources | None = None) -> Iterator[DetDataSample]:
-        """Yield the same samples, each as soon as it is ready."""
-        search = InputSearch()
+    def stream(
+        self, source: Sources, infrared: Sources | None = None, every: int = 1, reconnect: float = PATIENCE
+    ) -> Iterator[DetDataSample]:
+        """Yield the same samples, each as soon as it is ready. The source may also be a stream's URL or a camera.
+
+        Args:
+            every: Look at one in this many frames of each video or stream.
+            reconnect: The seconds for which a live source is tried again after a break.
+        """
+        if not isinstance(every, int) or every < 1:
+            raise InputError(f"every should be a whole number from 1, not {every!r}.")
+        yield from self._samples(self._inputs(source, infrared, reconnect), every)
+
+    @staticmethod
+    def _inputs(source: Sources, infrared: Sources | None, patience: float) -> list[Input]:
+        search = InputSearch(patience=patience)
         inputs = search.find(source, infrared)
         for line in search.skipped.summary():
             logging.getLogger("super_mamba").warning(line)
-        for index, frame, detections in self.predictor.run([read_frames(x, self.preprocessing) for x in inputs]):
+        return inputs
+
+    def _samples(self, inputs: list[Input], every: int) -> Iterator[DetDataSample]:
+        frames = (read_frames(x, self.preprocessing, every) for x in inputs)
+        for index, frame, detections, _ in self.predictor.run(frames, is_live=live_source(inputs) is not None):
             content = inputs[index].content
             facts = frame.facts() | (dict(img_path=str(content)) if isinstance(content, Path) else {})
             yield to_data_sample(detections, frame.view.height, frame.view.width, **facts)

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from ..errors import InputError
+from ..errors import InputError, without_secrets
 from ..stopping import Stopped, on_stop, stop_now
 from . import convert, evaluate, export, info, plot, predict, test, train
 from .options import Parser
@@ -65,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, NotImplementedError, OSError) as error:
         # A loader's worker passes an error on with its traceback as text.
         message = str(error).strip().rpartition("InputError: ")[2]
-        print(f"super-mamba: error: {message}", file=sys.stderr)
+        print(f"super-mamba: error: {without_secrets(message)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as error:
         stopped = error if isinstance(error, Stopped) else Stopped(signal.SIGINT)

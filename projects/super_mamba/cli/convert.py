@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "format",
         metavar="FORMAT",
         type=str.lower,
-        help="vedai, m3fd, llvip, hit-uav, dota, voc, yolo, coco, masks or csv",
+        help="vedai, m3fd, llvip, hit-uav, dota, voc, yolo, coco, masks, csv or mot",
     )
     parser.add_argument("source", metavar="SRC", type=Path, help="the dataset's folder")
     parser.add_argument("out", metavar="OUT", type=Path, help="where to write <split>.json")
@@ -50,14 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument_group("hit-uav").add_argument(
         "--oriented", action="store_true", help="take the oriented labels"
     )
-    parser.add_argument_group("masks").add_argument(
+    parser.add_argument_group("masks and mot").add_argument(
         "--names", metavar="NAMES", help="one class for all values, or as in car,ship or 1=car,2=ship"
     )
     csv = parser.add_argument_group("csv")
     csv.add_argument("--columns", metavar="NAMES", help="as in image,xmin,ymin,xmax,ymax,class; default: the header")
     csv.add_argument("--point-size", type=positive(float), metavar="N", help="the box around a point (default: 12 px)")
     csv.add_argument("--first-frame", type=int, choices=[0, 1], help="default: 0 if a row has that, and else 1")
-    csv.add_argument("--every", type=positive(int), metavar="N", help="keep one in N of a video's labelled frames")
+    csv.add_argument("--every", type=positive(int), metavar="N", help="keep one in N of a video's frames; also for mot")
     dota = parser.add_argument_group("dota")
     dota.add_argument(
         "--version",

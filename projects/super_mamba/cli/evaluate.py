@@ -7,8 +7,10 @@ from typing import Any
 from .options import add_score_thr, positive
 
 
-def add_scoring(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--metric", choices=["coco", "dota", "points"], help="the protocol (default: coco)")
+def add_scoring(parser: argparse.ArgumentParser, *more_protocols: str) -> None:
+    parser.add_argument(
+        "--metric", choices=["coco", "dota", "points", *more_protocols], help="the protocol (default: coco)"
+    )
     parser.add_argument(
         "--oriented", action="store_true", help="compare polygons, as `test` does for an oriented model"
     )
@@ -19,13 +21,14 @@ def add_scoring(parser: argparse.ArgumentParser) -> None:
         help="count N detections for each image and class; COCO's own cap is 100",
     )
     add_score_thr(parser, "the threshold for precision, recall, F1 and pictures")
+    parser.set_defaults(score_thr=None)  # the config's, or else the metric's own
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("labels", metavar="LABELS.json", type=Path, help="a COCO label file")
     parser.add_argument("predictions", metavar="PREDICTIONS.json", type=Path, help="from `predict`, or COCO results")
     parser.add_argument("--out", type=Path, metavar="DIR", help="where to write metrics.json, curves and DOTA's files")
-    add_scoring(parser)
+    add_scoring(parser, "tracks")
 
 
 def print_metrics(metrics: dict[str, Any]) -> None:
@@ -51,6 +54,8 @@ def print_metrics(metrics: dict[str, Any]) -> None:
     others = [key for key in metrics if "/" in key and key.partition("/")[0] not in titles]  # other metrics' scores
     if others:
         print_table(["", "Score"], [row(key, key) for key in others if isinstance(metrics[key], int | float)])
+    if "true_count" in metrics:
+        console.print(f"{metrics['count']} tracks for {metrics['true_count']} objects")
     for line in [headline(metrics), *metrics.get("notes", [])]:
         console.print(line)
 

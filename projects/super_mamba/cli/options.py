@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from ..errors import without_secrets
 from ..slicing.settings import MERGES, METRICS, Slicing
 
 
@@ -23,6 +24,9 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.register("action", None, _StoreOnce)
+
+    def error(self, message: str) -> NoReturn:
+        super().error(without_secrets(message))
 
 
 def positive(kind: Callable[[str], float]) -> Callable[[str], float]:

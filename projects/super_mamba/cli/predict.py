@@ -4,15 +4,29 @@ import argparse
 from pathlib import Path
 
 from ..errors import InputError
-from .options import add_device_and_launcher, add_inference, add_score_thr, slicing_from
+from .options import add_device_and_launcher, add_inference, add_score_thr, positive, slicing_from
+
+WEAK_SHARE = 0.4  # detections down to this share of the lowest reported score still continue a track
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint, an ONNX file, or the name of shipped weights")
-    parser.add_argument("sources", metavar="SOURCE", nargs="+", help="images, videos, folders and patterns")
+    parser.add_argument(
+        "sources", metavar="SOURCE", nargs="+", help="images, videos, folders and patterns, or one stream or camera"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
     add_score_thr(parser, "the lowest score to report")
-    parser.add_argument("--no-draw", action="store_true", help="write no pictures or videos")
+    drawing = parser.add_mutually_exclusive_group()
+    drawing.add_argument("--no-draw", action="store_true", help="write no pictures or videos")
+    drawing.add_argument(
+        "--hits-only", action="store_true", help="draw only the photos and frames that have detections"
+    )
+    parser.add_argument("--track", action="store_true", help="follow and count the objects, into tracks.csv")
+    parser.add_argument("--format", choices=["mot"], type=str.lower, help="track, for the files in DIR/labels/mot")
+    parser.add_argument("--every", type=positive(int), default=1, metavar="N", help="look at one frame in N")
+    parser.add_argument(
+        "--reconnect", type=positive(float), metavar="SECONDS", help="how long to retry a broken stream (default: 30)"
+    )
     parser.add_argument(
         "--infrared", metavar="SOURCE", help="the partners of colour sources: a folder, by name, or else in order"
     )
@@ -23,22 +37,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     slicing = slicing_from(args)
 
-    from ..apis.prediction import predict_files
+    from ..apis.prediction import Settings, predict_files
     from ..console import console
     from ..distributed import processes
     from ..inference.loading import load_model
+    from ..media.live import PATIENCE, is_live
     from ..memory import keep_freed_memory
 
+    if args.reconnect and not any(map(is_live, args.sources)):
+        raise InputError("--reconnect is for a stream or a camera.")
+    is_tracking = args.track or args.format == "mot"
+    least_score = args.score_thr * (WEAK_SHARE if is_tracking else 1)
+    track_from = args.score_thr if is_tracking else None
+    settings = Settings(not args.no_draw, args.hits_only, args.every, track_from, args.reconnect or PATIENCE)
     keep_freed_memory()
     with processes(args.launcher, args.device, patience_hours=24):  # one may have a far longer video than the others
-        model = load_model(args.model, args.device, args.score_thr, args.precision or "auto")
-        predictor = model.predictor(args.score_thr, slicing)
+        model = load_model(args.model, args.device, least_score, args.precision or "auto")
+        predictor = model.predictor(least_score, slicing)
         console.print(f"Device: {model.network.device}. {model.network}.")
-        outcome = predict_files(predictor, model.profile, args.sources, args.out, not args.no_draw, args.infrared)
+        outcome = predict_files(predictor, model.profile, args.sources, args.out, settings, args.infrared)
     for note in outcome.notes:
         console.print(note)
     if outcome.images:
         path = args.out / "predictions.json"
         console.print(f"Found {outcome.objects} objects in {outcome.images} images. Wrote {path}")
+    if outcome.images and is_tracking:
+        counts = "".join(f"\n  {name}: {count}" for name, count in outcome.tracks.most_common())
+        console.print(f"Counted {outcome.tracks.total()} tracks. Wrote {args.out / 'tracks.csv'}{counts}")
     if outcome.failures:
         raise InputError("\n  ".join(["These files could not be done:", *outcome.failures]))

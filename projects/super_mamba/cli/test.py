@@ -22,7 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--tta", action="store_true", help="also look at each image's mirror image")
     add_scoring(parser)
-    parser.set_defaults(score_thr=None)  # the config's, or else the metric's own
     add_inference(parser)
     add_device_and_launcher(parser)
 

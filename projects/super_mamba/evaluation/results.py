@@ -19,6 +19,7 @@ from ..labels.scenes import Box, Split, bounds
 from ..labels.text import read_json
 from ..outputs import OutputFolder
 from ..structures import Instances
+from .truth import with_track_ids
 
 
 def rounded(detections: Instances) -> Instances:
@@ -45,6 +46,9 @@ def to_records(
     if detections.is_oriented:
         for record, polygon in zip(records, detections.quads.reshape(-1, 8).tolist(), strict=True):
             record["polygon"] = polygon
+    if detections.track_ids is not None:
+        for record, track_id in zip(records, detections.track_ids.tolist(), strict=True):
+            record["track_id"] = track_id
     return records
 
 
@@ -63,6 +67,7 @@ class _Record(NamedTuple):
     label: int | None
     box: Box
     score: float
+    frame: int | None
 
 
 def _box(entry: dict, oriented: bool) -> Box:
@@ -93,6 +98,8 @@ def _parse(path: Path, split: Split, classes: Sequence[str], oriented: bool) -> 
             file_name = str(entry["file_name"]) if entry.get("file_name") else None
             image_id = id_text(entry["image_id"]) if file_name is None or "image_id" in entry else None
             box = _box(entry, oriented)
+            box.track_id = None if entry.get("track_id") is None else int(entry["track_id"])
+            frame = int(entry["frame"]) if "frame" in entry else None
             score = float(entry["score"])
             if not math.isfinite(score):
                 raise ValueError(f"the score is {score}")
@@ -104,9 +111,9 @@ def _parse(path: Path, split: Split, classes: Sequence[str], oriented: bool) -> 
                 label = by_id.get(category)
         except KeyError as error:
             raise InputError(f"{path}, detection {number}: the key {error} is missing.") from error
-        except (AttributeError, TypeError, ValueError) as error:
+        except (AttributeError, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"{path}, detection {number}: {str(error).rstrip('.')}.") from error
-        records.append(_Record(file_name, image_id, category, label, box, score))
+        records.append(_Record(file_name, image_id, category, label, box, score, frame))
     return records
 
 
@@ -151,10 +158,27 @@ def _images_by_id(ids: Collection[str], split: Split, path: Path, notes: list[st
     return as_ids | {key: images[0] for key, images in as_stems.items()}
 
 
+def _video_frames(split: Split) -> dict[tuple[str, int | None], int]:
+    """Index the images from videos by their frame, and by each ending of their video's path that no other has."""
+    owners = defaultdict(set)
+    for sequence in {scene.sequence for scene in split.scenes if scene.sequence}:
+        parts = sequence.split("/")
+        for start in range(len(parts)):
+            owners["/".join(parts[start:])].add(sequence)
+    names: dict[str | None, list[str]] = defaultdict(list)
+    for name, sequences in owners.items():
+        if len(sequences) == 1:
+            names[sequences.pop()].append(name)
+    return {(name, scene.frame): index for index, scene in enumerate(split.scenes) for name in names[scene.sequence]}
+
+
 def read_detections(
-    path: Path, split: Split, classes: Sequence[str], oriented: bool = False
+    path: Path, split: Split, classes: Sequence[str], oriented: bool = False, any_class: bool = False
 ) -> tuple[Instances, list[str]]:
-    """Read predictions.json or COCO results, with notes of what was left out. Names count before ids."""
+    """Read predictions.json or COCO results, with notes of what was left out. Names count before ids.
+
+    With `any_class`, every detection is taken to be of the first class.
+    """
     records = _parse(path, split, classes, oriented)
     notes: list[str] = []
     keys = dict.fromkeys((record.file_name, record.image_id) for record in records)
@@ -162,11 +186,15 @@ def read_detections(
     by_id = _images_by_id({x for name, x in keys if x and not name}, split, path, notes)
     images |= {(None, key): image for key, image in by_id.items()}
 
+    video_frames = _video_frames(split)
+
     kept = []
     kept_images = []
     strangers: dict[str, Counter] = {"images": Counter(), "classes": Counter()}
     for record in records:
-        if (image := images.get((record.file_name, record.image_id))) is None:
+        record = record._replace(label=0) if any_class else record
+        image = images.get((record.file_name, record.image_id))
+        if image is None and (image := video_frames.get((record.file_name or "", record.frame))) is None:
             strangers["images"][record.file_name or record.image_id] += 1
         elif record.label is None:
             strangers["classes"][record.category] += 1
@@ -184,7 +212,8 @@ def read_detections(
         boxes, polygon_notes = detected_quads([record.box for record in kept], path)
         notes += polygon_notes
     labels: list = [record.label for record in kept]
-    return Instances.of(boxes, labels, scores=[record.score for record in kept], images=kept_images), notes
+    detections = Instances.of(boxes, labels, scores=[record.score for record in kept], images=kept_images)
+    return with_track_ids(detections, [record.box for record in kept]), notes
 
 
 def write_dota_submission(detections: Instances, split: Split, classes: Sequence[str], out: OutputFolder) -> list[str]:

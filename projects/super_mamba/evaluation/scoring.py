@@ -191,6 +191,8 @@ def headline(metrics: dict[str, Any]) -> str:
     titles = {"mAP50": "mAP50", "mAP75": "mAP75", "mAP": "mAP50-95"}
     if "pd" in metrics:
         titles = dict(pd="Pd", false_alarms_per_image="false alarms an image")
+    if "hota" in metrics:
+        titles = dict(hota="HOTA", deta="DetA", assa="AssA", idf1="IDF1", count_error="error of the count")
     if "accuracy" in metrics:
         titles = dict(precision="precision", recall="recall", f1="F1", accuracy="accuracy", iou="IoU", kappa="kappa")
     if not titles.keys() & metrics.keys():  # another metric's

@@ -7,8 +7,15 @@ import numpy as np
 
 from ..identity import ClassIndex
 from ..labels.outlines import label_quads
-from ..labels.scenes import Scene
+from ..labels.scenes import Box, Scene
 from ..structures import Instances
+
+
+def with_track_ids(objects: Instances, boxes: Sequence[Box]) -> Instances:
+    """Give a table its boxes' track ids, if any has one."""
+    if all(box.track_id is None for box in boxes):
+        return objects
+    return replace(objects, track_ids=np.array([-1 if box.track_id is None else box.track_id for box in boxes]))
 
 
 def ground_truth(scenes: Sequence[Scene], classes: Sequence[str], oriented: bool = False) -> Instances:
@@ -22,4 +29,5 @@ def ground_truth(scenes: Sequence[Scene], classes: Sequence[str], oriented: bool
         ignored=[box.ignored for box in boxes],
         difficult=[box.difficult > 0 for box in boxes],
     )
+    truth = with_track_ids(truth, boxes)
     return replace(truth, mask_areas=truth.areas if oriented else np.array([box.size_area for box in boxes], float))

@@ -1,6 +1,6 @@
 """The one way for a frame: from its source, through the network and the merge of its tiles, to a result."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +17,7 @@ class Result(NamedTuple):
     source: int  # the index of the file or array that the frame is from
     frame: Frame
     detections: Instances
+    open_ids: Set[int] = frozenset()  # when tracking, the ids that later frames may still have
 
 
 def _raise(error: InputError) -> None:
@@ -43,9 +44,10 @@ class Predictor:
 
     def run(
         self,
-        sources: Sequence[Iterable[Frame]],
+        sources: Iterable[Iterable[Frame]],
         on_error: Callable[[InputError], None] = _raise,
         on_progress: Callable[[int, Frame, float], None] = lambda *_: None,
+        is_live: bool = False,
     ) -> Iterator[Result]:
         """Yield a result for each frame, while another thread reads the next.
 
@@ -53,9 +55,10 @@ class Predictor:
             sources: The frames of each file or array, which are read only as they are asked for.
             on_error: Takes the error of a source that fails. If it does not raise, the next source follows.
             on_progress: Takes a source's index, its frame, and the share of that frame that is done.
+            is_live: Read no frame ahead, since it would be stale by its turn.
         """
         failed = None
-        for index, frame in prefetch(_read(sources)):
+        for index, frame in _read(sources) if is_live else prefetch(_read(sources)):
             if index == failed:
                 continue
             try:

@@ -29,6 +29,8 @@ def split_json(folder: Path, scenes: list[Scene], classes: list[str], info: dict
         files = {"file_name": scene.path, "infrared_file_name": scene.partner}
         names = {key: (from_here(file.parent) / file.name).as_posix() for key, file in files.items() if file}
         images.append(dict(id=image_id, **names, width=scene.width, height=scene.height))
+        if scene.sequence:
+            images[-1].update(sequence=scene.sequence, frame=scene.frame)
         for box in scene.boxes:
             left, top, right, bottom = box.corners
             for name in classes if box.name is None else [box.name]:
@@ -44,6 +46,8 @@ def split_json(folder: Path, scenes: list[Scene], classes: list[str], info: dict
                         difficult=box.difficult,
                     )
                 )
+                if box.track_id is not None:
+                    annotations[-1]["track_id"] = box.track_id
     categories = [dict(id=number, name=name) for name, number in ids.items()]
     return json.dumps(dict(info=info or {}, images=images, annotations=annotations, categories=categories)).encode()
 
@@ -113,7 +117,9 @@ def _scene(image: dict, folder: Path) -> Scene:
     name = image["filename" if "filename" in image else "file_name"].replace("\\", "/")
     partner = folder / image["infrared_file_name"] if image.get("infrared_file_name") else None
     width, height = (int(float(image.get(side) or 0)) for side in ("width", "height"))
-    return Scene(folder / name, width, height, [], partner, image["id"], name)
+    sequence = str(image["sequence"]) if "sequence" in image else None
+    frame = image["frame"] if isinstance(image.get("frame"), int) else None
+    return Scene(folder / name, width, height, [], partner, image["id"], name, sequence, frame)
 
 
 def _is_polygon(values: Any) -> bool:
@@ -144,7 +150,8 @@ def _box(annotation: dict, name: str) -> Box:
         corners = bounds(polygons[0])
     ignored = bool(int(annotation.get("iscrowd") or 0) or int(annotation.get("ignore") or 0))
     difficult = int(annotation.get("difficult") or 0)
-    return Box(corners, name, ignored, difficult, polygons, float(annotation.get("area") or 0) or None)
+    track_id = annotation["track_id"] if isinstance(annotation.get("track_id"), int) else None
+    return Box(corners, name, ignored, difficult, polygons, float(annotation.get("area") or 0) or None, track_id)
 
 
 def _parse(coco: dict, path: Path, drop: Callable[[str], None] | None) -> Split:

@@ -138,7 +138,7 @@ class Conversion:
                 continue
             distinct: dict[tuple, Box] = {}
             for box in scene.boxes:
-                first = distinct.setdefault((box.corners, box.name, box.ignored, str(box.polygons)), box)
+                first = distinct.setdefault((box.corners, box.name, box.ignored, box.track_id, str(box.polygons)), box)
                 if first is not box:
                     self.dropped.append(f"{self._places[id(box)]}: it repeats an earlier box")
             scene.boxes = list(distinct.values())

@@ -19,6 +19,7 @@ class Box:
     difficult: int = 0
     polygons: list[list[float]] | None = None  # each is x, y, x, y...; None is the box's own outline
     area: float | None = None  # the object's own, where its labels give it
+    track_id: int | None = None  # the same for one object in every frame of its sequence
 
     @property
     def size_area(self) -> float:
@@ -36,6 +37,8 @@ class Scene:
     partner: Path | None = None  # the infrared image of a pair
     id: int | str | None = None
     file_name: str = ""  # as its COCO file has it
+    sequence: str | None = None  # the video or the folder that it is a frame of
+    frame: int | None = None  # its place there, from 0
 
     def inside(self, box: Box) -> Corners | None:
         """Give the part of a box inside the image, or None if that has no area. A size of 0 is unknown."""

@@ -157,11 +157,18 @@ class View:
         require_at_most(MAX_PIXELS, *scaled_size(self.width, self.height, scale), self.raster.name)
         return self._assembled(lambda window: self.read(window)[0], self.preprocessing.bands, scale)
 
+    def thumbnail(self, scale: float) -> np.ndarray:
+        """The image with its own bands, at a small `scale`."""
+        return self._assembled(lambda window: self._parts[0].read(window)[0], self._parts[0].found, scale)
+
+    def picture_of(self, window: Window) -> np.ndarray:
+        return for_display(self._parts[0].read(window)[0])
+
     def picture(self) -> np.ndarray:
         """RGB to draw on, in colour even if the model sees grey. That of a very large image is smaller than it."""
         by_area = (MAX_PICTURE_PIXELS / (self.width * self.height)) ** 0.5
         scale = min(by_area, MAX_PICTURE_SIDE / max(self.width, self.height), 1)
-        return self._assembled(lambda window: for_display(self._parts[0].read(window)[0]), 3, scale)
+        return self._assembled(self.picture_of, 3, scale)
 
 
 def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:

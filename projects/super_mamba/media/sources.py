@@ -1,4 +1,4 @@
-"""From what a user names to the inputs in it: files, folders, patterns, arrays, and their infrared partners."""
+"""From what a user names to its inputs: files, folders, patterns, arrays, streams, and their infrared partners."""
 
 import re
 from collections.abc import Sequence
@@ -12,13 +12,15 @@ from ..errors import InputError
 from ..files import absolute, relative_names
 from ..folders import Skipped, walk
 from ..identity import ImageIndex
+from .live import PATIENCE, LiveSource, is_live
 from .opening import IMAGE_SUFFIXES, has_image_suffix
+from .sequences import find_sequences
 from .side_files import side_file_paths
 from .videos import VIDEO_SUFFIXES, is_video
 
-Source = str | Path | np.ndarray
+Source = str | Path | int | np.ndarray
 Sources = Source | Sequence[Source]
-Content = Path | np.ndarray
+Content = Path | np.ndarray | LiveSource
 
 _WITH_GDAL_TRANSLATE = "a format that is not read; `gdal_translate` makes a GeoTIFF of it"
 UNREAD_FORMATS = dict.fromkeys(
@@ -32,6 +34,7 @@ UNREAD_FORMATS |= dict.fromkeys(
 class Input(NamedTuple):
     content: Content
     infrared: Content | None = None
+    number: int | None = None  # an image's place among the numbered frames of its folder
 
 
 def _fits(parts: Sequence[str], pattern: Sequence[str]) -> bool:
@@ -44,10 +47,14 @@ def _fits(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 class InputSearch:
-    """Finds inputs, and lists in `skipped` the files that it passes over. It does not search the folder `out`."""
+    """Finds inputs, and lists in `skipped` the files that it passes over. It does not search the folder `out`.
 
-    def __init__(self, out: Path | None = None) -> None:
+    `patience` is the seconds for which a live source is tried again after a break.
+    """
+
+    def __init__(self, out: Path | None = None, patience: float = PATIENCE) -> None:
         self.out = out
+        self.patience = patience
         self.skipped = Skipped()
 
     def _listed(self, source: str | Path, root: Path, skipped: Skipped) -> list[Path]:
@@ -68,7 +75,8 @@ class InputSearch:
         if path.is_file():
             return [path]
         if "://" in str(source):
-            raise InputError(f"{source} is not a local file. Download it first.")
+            scheme = str(source).partition("://")[0]
+            raise InputError(f"{scheme}:// sources are not read. Give a local file, or an RTSP, RTMP or HTTP stream.")
         # Only the part of a path that does not exist is a pattern, so a folder's name may hold any character.
         root = next((folder for folder in (path, *path.parents) if folder.is_dir()), Path())
         skipped = Skipped()
@@ -96,6 +104,8 @@ class InputSearch:
     def _contents(self, sources: Sources) -> list[Content]:
         if isinstance(sources, np.ndarray):
             return [sources]
+        if isinstance(sources, str | Path | int) and is_live(sources):
+            return [LiveSource(sources, self.patience)]
         if isinstance(sources, str | Path):
             return [*self._files(sources)]
         if not isinstance(sources, Sequence):
@@ -107,8 +117,8 @@ class InputSearch:
         taken = {partner.resolve() for partner in partners}
         files = []
         for content in self._contents(sources):
-            if isinstance(content, np.ndarray):
-                raise InputError(f"An array has no name to find its partner by in {folder}.")
+            if not isinstance(content, Path):
+                raise InputError(f"An array or a stream has no name to find its partner by in {folder}.")
             if content.resolve() not in taken:  # the partners' folder may lie inside the sources'
                 files.append(content)
         if not files:
@@ -119,18 +129,35 @@ class InputSearch:
 
     def find(self, sources: Sources, infrared: Sources | None = None) -> list[Input]:
         """A folder of `infrared` partners pairs by name, and anything else in order."""
-        if infrared is None:
-            return list(map(Input, self._contents(sources)))
         if isinstance(infrared, str | Path) and Path(infrared).is_dir():
             return self._paired_by_name(sources, Path(infrared))
         contents = self._contents(sources)
-        partners = self._contents(infrared)
+        partners = [] if infrared is None else self._contents(infrared)
+        live = [content for content in contents + partners if isinstance(content, LiveSource)]
+        if live and len(contents + partners) > 1:
+            raise InputError(f"{live[0].name} is live, so it must be the only source, and has no infrared partner.")
+        if infrared is None:
+            return list(map(Input, contents))
         if len(contents) != len(partners):
             raise InputError(f"There are {len(contents)} colour sources, and {len(partners)} infrared partners.")
         for content, partner in zip(contents, partners, strict=True):
             if isinstance(content, Path) and isinstance(partner, Path) and content.samefile(partner):
                 raise InputError(f"{content} would be its own infrared partner.")
         return list(map(Input, contents, partners))
+
+
+def live_source(inputs: Sequence[Input]) -> LiveSource | None:
+    return next((source.content for source in inputs if isinstance(source.content, LiveSource)), None)
+
+
+def in_sequences(inputs: Sequence[Input], every: int) -> list[list[Input]]:
+    """Group distinct files into sequences. Of a folder's numbered frames, keep the first and then one in `every`."""
+    by_file = {source.content: source for source in inputs if isinstance(source.content, Path)}
+    sequences = [[source] for source in inputs if not isinstance(source.content, Path)]
+    for files in find_sequences(list(by_file)):
+        numbered = [by_file[file]._replace(number=number) for number, file in enumerate(files)]
+        sequences.append(numbered[::every] if len(files) > 1 else [by_file[files[0]]])
+    return sequences
 
 
 def find_partners(files: Sequence[Path], partners: Sequence[Path], folder: Path) -> list[Path]:

@@ -23,7 +23,7 @@ _TEXT_SUFFIXES = frozenset({".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".
 # FFmpeg also opens playlists, which lead to other files and hosts, and takes still images and text for video.
 _NOT_CONTAINERS = {"concat", "hls", "dash", "imf", "sdp", "rtp", "rtsp", "sap", "lavfi", "image2", "image2pipe", "ico"}
 _NOT_CONTAINERS |= {"tty", "bin", "xbin", "idf", "adf", "fits"}
-_CONTAINERS = ",".join(name for name in av.formats_available - _NOT_CONTAINERS if not name.endswith("_pipe"))
+CONTAINERS = ",".join(name for name in av.formats_available - _NOT_CONTAINERS if not name.endswith("_pipe"))
 _UNFLAGGED_DAMAGE = re.compile(r"CRC mismatch|error y=")  # FFV1 and MJPEG only log it
 _TRANSPORT_PACKET_BYTES = 188, 192, 204
 _ORIENTATIONS = {(1, 0, 0, 1): 1, (-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4}  # by display matrix
@@ -67,14 +67,21 @@ def _orientation(frame: Any) -> int:
     return _ORIENTATIONS.get(tuple(np.sign(turn.round()).astype(int).tolist()), 1)
 
 
+def raster_of(frame: Any, name: Path | str) -> Raster:
+    """Give a decoded frame as players show it."""
+    return ArrayRaster(_pixels(frame), name).turned(_orientation(frame))
+
+
 class Video:
     """An opened video. Iterate once for each frame's raster and its time in seconds from the start.
 
-    A damaged video gives all the frames that can be decoded, and then raises an `InputError`.
+    It gives the first frame and then one in `every`. A damaged video gives all of those that can be decoded, and then
+    raises an `InputError`.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, every: int = 1) -> None:
         self.path = path
+        self.every = every
         self._damage = ""
         try:
             self._file = path.open("rb")
@@ -82,7 +89,7 @@ class Video:
             raise InputError(f"{path} cannot be read as a video: {error.strerror}.") from error
         try:
             with _logged_errors() as logs:  # with no protocol allowed, FFmpeg can open nothing beside this file
-                limits = dict(format_whitelist=_CONTAINERS, protocol_whitelist="none")
+                limits = dict(format_whitelist=CONTAINERS, protocol_whitelist="none")
                 self._container: Any = av.open(self._file, "r", container_options=limits)
         except (av.FFmpegError, OSError) as error:
             self._file.close()
@@ -163,8 +170,9 @@ class Video:
             else:
                 start = frame.pts if start is None else start
                 time = float((frame.pts - start) * self._stream.time_base)
+            if count % self.every == 0:
+                yield raster_of(frame, self.path), time
             count += 1
-            yield ArrayRaster(_pixels(frame), self.path).turned(_orientation(frame)), time
         if self._ends_within_a_packet():
             self._damage = self._damage or "it ends within a packet"
         if self._damage or not count:

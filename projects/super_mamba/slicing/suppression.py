@@ -5,18 +5,8 @@ from numpy import ndarray
 
 from ..jit import cached_njit
 from ..structures import Instances
-from ..structures.overlap import overlapping_pairs
+from ..structures.overlap import overlapping_pairs, pair_overlaps
 from ..structures.shapes import around, overlap, set_shape, shape_at
-
-
-@cached_njit(nogil=True)
-def _matches(boxes: ndarray, pairs: ndarray, of_smaller: bool, threshold: float) -> ndarray:
-    matched = np.empty(len(pairs), np.bool_)
-    for index in range(len(pairs)):
-        first = shape_at(boxes, pairs[index, 0])
-        second = shape_at(boxes, pairs[index, 1])
-        matched[index] = overlap(first, second, of_smaller) >= threshold
-    return matched
 
 
 @cached_njit(nogil=True)
@@ -45,7 +35,7 @@ def suppress(detections: Instances, method: str, metric: str, threshold: float) 
     chains = method == "nmm"
     pairs = overlapping_pairs(detections)
     shapes = detections.shapes
-    pairs = pairs[_matches(shapes, pairs, of_smaller, threshold)]
+    pairs = pairs[pair_overlaps(shapes, pairs, of_smaller) >= threshold]
     # The order of growth matters. SAHI's NMM takes a box's matches as they were given, and its greedy NMM by score.
     turns = order[pairs[:, 1]] if chains else pairs[:, 1]
     pairs = pairs[np.argsort(pairs[:, 0].astype(np.int64) * len(detections) + turns)]

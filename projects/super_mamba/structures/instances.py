@@ -16,7 +16,7 @@ from .shapes import all_within
 class Instances:
     """A table of objects, with an array for each column. A column that does not apply is None.
 
-    Indexing and `concatenate` cover every column, so a new one, such as a track's id, is one more field.
+    Indexing and `concatenate` cover every column, so a new one is one more field.
     Coordinates are pixels, counted from the image's top left edge. A pair of numbers is x and y.
     """
 
@@ -28,6 +28,7 @@ class Instances:
     difficult: Any = None  # DOTA's flag
     mask_areas: Any = None  # a labelled object's own area, by which COCO's metric sorts it into a size
     quads: Any = None  # [objects, 4, 2]: oriented boxes' corners
+    track_ids: Any = None  # -1 for an object that has no track
 
     @classmethod
     def of(cls, boxes: ArrayLike = (), labels: ArrayLike = (), **columns: ArrayLike) -> Self:
@@ -35,7 +36,7 @@ class Instances:
 
         Boxes are upright, with four numbers each, or oriented: rectangles of five numbers, or four corners.
         """
-        types = dict(scores=np.float64, images=np.int64, ignored=bool, difficult=bool)
+        types = dict(scores=np.float64, images=np.int64, track_ids=np.int64, ignored=bool, difficult=bool)
         arrays = {name: np.asarray(values, types.get(name)) for name, values in columns.items()}
         shapes = np.asarray(boxes, np.float64)
         if shapes.shape[1:] == (5,):

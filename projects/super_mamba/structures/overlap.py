@@ -48,6 +48,15 @@ def overlapping_pairs(objects: Instances) -> ndarray:
 
 
 @cached_njit(nogil=True)
+def pair_overlaps(shapes: ndarray, pairs: ndarray, of_smaller: bool) -> ndarray:
+    """Give the IoU of each pair of indices, or with `of_smaller` the IoS."""
+    overlaps = np.empty(len(pairs))
+    for index in range(len(pairs)):
+        overlaps[index] = overlap(shape_at(shapes, pairs[index, 0]), shape_at(shapes, pairs[index, 1]), of_smaller)
+    return overlaps
+
+
+@cached_njit(nogil=True)
 def _survivors(boxes: ndarray, labels: ndarray, threshold: float, limit: int) -> ndarray:
     kept = np.empty(min(len(boxes), limit), np.int64)
     latest_of_label = np.full(labels.max() + 1, -1)  # places in `kept`

@@ -3,13 +3,12 @@
 import colorsys
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from ..evaluation.matching import FALSE_ALARM, HIT, IGNORED, matcher
 from ..evaluation.truth import ground_truth
@@ -17,7 +16,7 @@ from ..labels.scenes import Scene
 from ..media.preprocessing import View
 from ..structures import Instances
 from ..structures.rectangles import to_quads, to_rectangles
-from .fonts import default_font, font_for, legible
+from .fonts import legible, sized_font
 
 GREY = (170, 170, 170)
 MISSED = (255, 220, 0)
@@ -29,16 +28,11 @@ def class_colour(label: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + 0.618 * label) % 1, 0.7, 1))
 
 
-@lru_cache
-def _font(size: int, text: str = "") -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(font_for(text) or default_font(), size)
-
-
 class Mark(NamedTuple):
     corners: Any  # left, top, right and bottom, or an oriented box's corners [4, 2]
     kind: str  # its line in the key
     colour: tuple[int, ...]
-    score: float | None = None
+    tag: str = ""  # written above it, where there is room
 
 
 def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarray, thickness: int) -> None:
@@ -46,7 +40,7 @@ def _draw_key(pen: ImageDraw.ImageDraw, marks: Sequence[Mark], covered: np.ndarr
     counts = sorted(Counter((mark.kind, mark.colour) for mark in marks).items())
     names = [legible(kind) for (kind, _), _ in counts]
     lines = [
-        (f"{name}: {count}", colour, _font(12 * thickness, name))
+        (f"{name}: {count}", colour, sized_font(12 * thickness, name))
         for name, ((_, colour), count) in zip(names, counts, strict=True)
     ]
     width = round(max((font.getlength(text) for text, _, font in lines), default=0)) + 8 * thickness
@@ -70,7 +64,7 @@ def _with_oriented_frames(
 
 
 def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
-    """Draw on an RGB image. A score, in percent, goes above its box where it would cover no box or earlier score."""
+    """Draw on an RGB image. A tag goes above its box where it would cover no box or earlier tag."""
     objects = Instances.of([mark.corners for mark in marks], np.zeros(len(marks)))
     rectangles = to_rectangles(objects.polygons)
     corners = objects.boxes.round().clip(min=0).astype(int).tolist()
@@ -89,13 +83,13 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
             frame = left - thickness, top - thickness, right + thickness - 1, bottom + thickness - 1
             pen.rectangle(frame, outline=mark.colour, width=thickness)
 
-    # A score stands on its box's highest corner, or on the left one of two that are about level.
+    # A tag stands on its box's highest corner, or on the left one of two that are about level.
     highest = (objects.polygons @ (0.05, 1)).argmin(1)
     lefts = objects.polygons[range(len(marks)), highest, 0].round().clip(min=0).astype(int).tolist()
-    font = _font(9 * thickness)
+    font = sized_font(9 * thickness)
     height = 10 * thickness
     for left, (_, top, _, _), mark in zip(lefts, corners, marks, strict=True):
-        text = "" if mark.score is None else f"{mark.score * 100:.0f}"
+        text = mark.tag
         right = left + round(font.getlength(text))
         bottom = top - thickness
         if text and bottom >= height and not (space := covered[bottom - height : bottom, left:right]).any():
@@ -107,21 +101,28 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
     return picture
 
 
-def draw_view(view: View, marks: Sequence[Mark]) -> Image.Image:
-    """Draw marks that are in the source's pixels. The picture of a very large source is smaller than it."""
-    image = view.picture()
+def draw_view(view: View, marks: Sequence[Mark], image: np.ndarray | None = None) -> Image.Image:
+    """Draw marks that are in the source's pixels. The picture of a very large source is smaller than it.
+
+    `image` is the view's picture, if something has already been drawn into it.
+    """
+    image = view.picture() if image is None else image
     objects = Instances.of([mark.corners for mark in marks], np.zeros(len(marks)))
     shapes = objects.scaled((image.shape[1] / view.width, image.shape[0] / view.height)).shapes
     return draw_marks(image, [mark._replace(corners=shape) for mark, shape in zip(marks, shapes, strict=True)])
 
 
-def class_mark(corners: Any, label: int, classes: Sequence[str], score: float | None = None) -> Mark:
-    return Mark(corners, classes[label], class_colour(label), score)
+def class_mark(corners: Any, label: int, classes: Sequence[str], tag: str = "") -> Mark:
+    return Mark(corners, classes[label], class_colour(label), tag)
 
 
 def detection_marks(detections: Instances, classes: Sequence[str]) -> list[Mark]:
-    objects = zip(detections.shapes, detections.labels, detections.scores, strict=True)
-    return [class_mark(box, label, classes, score) for box, label, score in objects]
+    """Tag each detection with its score in percent, or with its track's id."""
+    tags = [f"{100 * score:.0f}" for score in detections.scores]
+    if detections.track_ids is not None:
+        tags = [f"#{number}" * (number > 0) for number in detections.track_ids.tolist()]
+    objects = zip(detections.shapes, detections.labels, tags, strict=True)
+    return [class_mark(box, label, classes, tag) for box, label, tag in objects]
 
 
 def mistake_marks(detections: Instances, scene: Scene, classes: Sequence[str], protocol: str = "coco") -> list[Mark]:

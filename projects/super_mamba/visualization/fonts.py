@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from anyascii import anyascii
 from matplotlib.font_manager import findfont, findSystemFonts
 from matplotlib.ft2font import FT2Font
+from PIL import ImageFont
 
 
 @lru_cache(8)
@@ -45,6 +46,11 @@ def font_for(text: str) -> str | None:
     """Give the file of a font that has all the characters of `text`, if there is one."""
     characters = frozenset(ord(x) for x in text if x.isprintable() and not x.isdigit())
     return default_font() if characters <= _characters(default_font()) else _font_with(characters | {ord("0")})
+
+
+@lru_cache
+def sized_font(size: int, text: str = "") -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_for(text) or default_font(), size)
 
 
 def legible(text: str) -> str:

@@ -17,6 +17,8 @@ class Job:
     profile: DataProfile
     files: list[Path]  # those of all processes, which a result's `source` indexes
     names: list[str]  # what the outputs call each file
+    sequences: list[int]  # the index of each file's video or folder of numbered frames
+    sequence_names: list[str]
     failures: list[str] = field(default_factory=list)  # a message for each file that could not be done to its end
     notes: list[str] = field(default_factory=list)
 

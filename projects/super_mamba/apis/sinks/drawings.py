@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ...errors import InputError
 from ...files import scratch_beside
@@ -17,6 +18,7 @@ from ...outputs import OutputFolder, first_unused, numbered
 from ...threads import background_jobs
 from ...visualization.boxes import detection_marks, draw_view
 from ...visualization.saving import DrawingPaths, save_picture
+from ...visualization.trails import Trails
 from .base import Job, Sink
 
 
@@ -35,26 +37,47 @@ def _writing_video(out: OutputFolder, path: Path, position: Position) -> Iterato
 
 
 class DrawingSink(Sink):
-    """Draws in another thread, while the network takes the next frame. `partners` are files not to overwrite."""
+    """Draws in another thread, while the network takes the next frame. `partners` are files not to overwrite.
 
-    def __init__(self, job: Job, partners: Sequence[Path]) -> None:
+    With `hits_only`, it draws only the frames that have detections, and those of a video as single pictures.
+    """
+
+    def __init__(self, job: Job, partners: Sequence[Path], hits_only: bool = False) -> None:
         super().__init__(job)
+        self._hits_only = hits_only
+        self._source = -1
+        self._trails = Trails()
         self._paths = DrawingPaths(job.files, job.out, partners)
         self._video: VideoWriter | None = None
         self._stack = ExitStack()
         self._open_video = self._stack.enter_context(ExitStack())
         self._start_job = self._stack.enter_context(background_jobs())
 
+    def _picture(self, result: Result) -> Image.Image:
+        view = result.frame.view
+        image = view.picture()
+        if result.detections.track_ids is not None:
+            self._trails.draw(image, image.shape[1] / view.width, result.detections, result.open_ids)
+        return draw_view(view, detection_marks(result.detections, self.job.profile.classes), image)
+
     def _draw(self, result: Result) -> None:
-        view, position = result.frame
-        picture = draw_view(view, detection_marks(result.detections, self.job.profile.classes))
-        if position is None or position.number == 0:
+        view, position, _ = result.frame
+        is_first = result.source != self._source
+        if is_first:
             self._open_video.close()
+            if self.job.sequences[result.source] != self.job.sequences[self._source]:
+                self._trails = Trails()
+            self._source = result.source
+        picture = self._picture(result)
         if position is None:
             save_picture(picture, self._paths.claim(result.source), self.job.out)
             return
+        if self._hits_only:
+            name = f"{self.job.names[result.source]}.hits/{position.number:06d}.jpg"
+            save_picture(picture, self.job.out.path / name, self.job.out)
+            return
         try:
-            if position.number == 0:
+            if is_first:
                 path = self._paths.claim(result.source, is_video=True)
                 self._video = self._open_video.enter_context(_writing_video(self.job.out, path, position))
             if self._video:
@@ -66,7 +89,8 @@ class DrawingSink(Sink):
             self._video = None
 
     def add(self, result: Result) -> None:
-        self._start_job(partial(self._draw, result))
+        if len(result.detections) or not self._hits_only:
+            self._start_job(partial(self._draw, result))
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)

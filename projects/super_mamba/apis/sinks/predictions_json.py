@@ -1,17 +1,15 @@
 """predictions.json, written so that a run that stops or fails loses neither its own boxes nor an earlier run's."""
 
-import filecmp
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from heapq import merge
 from io import FileIO
 from pathlib import Path
 
 from ...files import naming_when_full
 from ...inference.predictor import Result
-from ...outputs import OutputFolder, first_unused, numbered
+from ...outputs import OutputFolder, create_partial, keep_earlier
 from .base import Job, Sink
 
 NAME = "predictions.json"
@@ -23,24 +21,15 @@ class PredictionsSink(Sink):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.path: Path | None = None  # until there is something to keep
-        self._folder = job.out.path
         self._file: FileIO | None = None
         self._end = 0  # where the closing bracket stands
-
-    def _create(self) -> FileIO:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        paths = numbered(self._folder / NAME, "partial")
-        while True:
-            with suppress(FileExistsError):  # an earlier run's, or another process's
-                file = FileIO(path := next(paths), "x")
-                self.path = path
-                return file
 
     def add(self, result: Result) -> None:
         records = self.job.records(result)
         if not records:
             return
-        self._file = self._file or self._create()
+        if self._file is None:
+            self.path, self._file = create_partial(self.job.out.path / NAME)
         text = (b"," if self._end else b"[") + json.dumps(records)[1:-1].encode() + b"\n]"
         self._file.seek(self._end)
         with naming_when_full(str(self.path)):
@@ -80,7 +69,6 @@ def publish_predictions(out: OutputFolder, parts: Sequence[Path], names: Sequenc
         return places[first_entry["file_name"]]
 
     path = out.path / NAME
-    notes = []
     with out.writing(path) as scratch:
         with scratch.open("wb") as file:
             frames = merge(*map(_frames, parts), key=place)
@@ -89,8 +77,7 @@ def publish_predictions(out: OutputFolder, parts: Sequence[Path], names: Sequenc
             file.write(b"]")
             file.flush()
             os.fsync(file.fileno())
-        if not is_whole and out.wrote(path) and not filecmp.cmp(path, scratch, shallow=False):
-            notes.append(f"The earlier run's boxes are kept in {path.rename(first_unused(numbered(path, 'earlier')))}.")
+        notes = [] if is_whole else keep_earlier(out, path, scratch)
     for part in parts:
         part.unlink()
     return notes

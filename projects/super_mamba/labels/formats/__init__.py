@@ -10,6 +10,7 @@ from .hit_uav import read_hit_uav
 from .llvip import read_llvip
 from .m3fd import read_m3fd
 from .masks import read_masks
+from .mot import read_mot
 from .vedai import read_vedai
 from .voc import read_voc
 from .yolo import read_yolo
@@ -25,4 +26,5 @@ READERS: dict[str, Callable[..., Conversion]] = {
     "coco": read_coco,
     "masks": read_masks,
     "csv": read_csv,
+    "mot": read_mot,
 }

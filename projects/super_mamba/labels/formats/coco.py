@@ -75,6 +75,8 @@ def _scene(conversion: Conversion, image: Path, listing: Listing) -> Scene:
     for entry in entries:
         add_coco_boxes(conversion, scene, entry, label_file)
         scene.partner = scene.partner or entry.partner
+        scene.sequence = entry.sequence
+        scene.frame = entry.frame
     return scene
 
 

@@ -1,8 +1,9 @@
-"""mAP on a split of 8-bit frames, made 16-bit and then given the faults that thermal frames have."""
+"""mAP on a split of 8-bit frames, shown as other cameras and settings would, and with the faults of 16-bit ones."""
 
 import argparse
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -32,8 +33,19 @@ def with_glow(frame):
     return (np.pad(counts(frame), [(0, 128), (0, 0)], constant_values=counts(frame).mean()) + glow).astype(np.uint16)
 
 
+def in_palette(palette):
+    return lambda frame: cv2.applyColorMap(frame, palette)[..., ::-1]
+
+
 FORMS = {
-    "8-bit": lambda frame: frame,
+    "As they are": lambda frame: frame,
+    "Black-hot": lambda frame: 255 - frame,
+    "A quarter of the contrast": lambda frame: frame // 4 + 90,
+    "The palette inferno": in_palette(cv2.COLORMAP_INFERNO),
+    "The palette jet": in_palette(cv2.COLORMAP_JET),
+    "The palette parula, not trained on": in_palette(cv2.COLORMAP_PARULA),
+    "Enlarged 2 times": lambda frame: cv2.resize(frame, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC),
+    "Enlarged 3 times": lambda frame: cv2.resize(frame, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC),
     "16-bit": counts,
     "A zero border of 64 px": lambda frame: np.pad(counts(frame), (0, 64)),
     "Every 80th column dead": lambda frame: counts(frame) * (np.arange(frame.shape[1]) % 80 != 40),
@@ -43,6 +55,8 @@ FORMS = {
     "A fire of 16 rows": lambda frame: with_rows(frame, [14_000] * 16, 800),
     "A fire with a wide glow": with_glow,
 }
+
+ZOOMS = {"Enlarged 2 times": 2, "Enlarged 3 times": 3}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -56,6 +70,6 @@ if __name__ == "__main__":
     for name, make in FORMS.items():
         found = (from_instance_data(detector(make(frame))[0].pred_instances) for frame in frames)
         detections = Instances.concatenate(own.in_image(index) for index, own in enumerate(found))
-        metrics = score(split, detector.classes, detections).metrics
+        metrics = score(split, detector.classes, detections.scaled(1 / ZOOMS.get(name, 1))).metrics
         table.append([name, *(f"{100 * metrics[key]:.1f}" for key in ("mAP50", "mAP"))])
     print_table(["", "mAP50", "mAP50-95"], table)

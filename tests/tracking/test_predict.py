@@ -88,7 +88,13 @@ def test_only_hits_are_drawn(trained, tmp_path):
     write_video(tmp_path / "in/a.mkv", [blank, FRAMES[0], blank, FRAMES[1]])
     for name, frame in dict(empty=blank, full=FRAMES[0]).items():
         Image.fromarray(frame).save(tmp_path / f"in/{name}.png")
-    predict(trained / "best.pth", tmp_path / "in", tmp_path / "out", "--hits-only")
+    assert (
+        command(
+            "predict", trained / "best.pth", tmp_path / "in", "--out", tmp_path / "out", "--hits-only", "--score-thr", 0
+        )
+        == 0
+    )
+    predict(trained / "best.pth", tmp_path / "in", tmp_path / "out", "--hits-only")  # in place of those
     drawn = {
         x.relative_to(tmp_path / "out").as_posix() for x in tmp_path.glob("out/**/*") if x.suffix in (".jpg", ".mp4")
     }

@@ -64,6 +64,7 @@ def test_objects_that_cross_keep_their_ids():
 
 def test_a_weak_detection_continues_a_track_and_starts_none():
     assert follow([STILL[:1]] * 8, [0.2, 0.2, 0.2, 0.9, 0.9, 0.2, 0.2, 0.9]) == [[-1]] * 4 + [[1]] * 4
+    assert follow([STILL[:1]] * 8, [0.5] + [0.3] * 7) == [[-1]] * 8
 
 
 def test_a_faint_object_needs_more_frames_and_a_flash_gets_no_id():
@@ -80,6 +81,7 @@ def test_a_gap_is_bridged_up_to_its_limit(gap, later_id):
 def test_a_track_has_one_class_and_an_object_one_track():
     assert follow([STILL[:1]] * 4, labels=[0, 0, 1, 1]) == [[-1], [1], [-1], [2]]
     assert follow([STILL[[0, 0]]] * 3, [(0.6, 0.9)] * 3, [(0, 1)] * 3)[-1] == [-1, 1]
+    assert follow([STILL[[0, 0]]] * 4, [(0.7, 0.9), (0.9, 0.7)] * 2, [(0, 1)] * 4)[-1] == [-1, 1]
 
 
 @pytest.mark.parametrize("shape", [(-1, 4, 2), (-1, 8)])

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..inference.loading import load_model
 from ..media.frames import read_frames
 from ..media.live import PATIENCE
-from ..media.sources import Input, InputSearch, Sources, live_source
+from ..media.sources import Input, InputSearch, Sources, in_sequences, live_source
 from ..structures.mmdetection import to_data_sample
 
 
@@ -59,7 +59,7 @@ class Detector:
         """Yield the same samples, each as soon as it is ready. The source may also be a stream's URL or a camera.
 
         Args:
-            every: Look at one in this many frames of each video or stream.
+            every: Look at one in this many frames of each video, stream or folder of numbered frames.
             reconnect: The seconds for which a live source is tried again after a break.
         """
         if not isinstance(every, int) or every < 1:
@@ -75,6 +75,8 @@ class Detector:
         return inputs
 
     def _samples(self, inputs: list[Input], every: int) -> Iterator[DetDataSample]:
+        if every > 1:
+            inputs = [source for sequence in in_sequences(inputs, every) for source in sequence]
         frames = (read_frames(x, self.preprocessing, every) for x in inputs)
         for index, frame, detections, _ in self.predictor.run(frames, is_live=live_source(inputs) is not None):
             content = inputs[index].content

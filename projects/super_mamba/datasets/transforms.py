@@ -109,7 +109,7 @@ class LoadImage(BaseTransform):
         return pixels * self.preprocessing.bands <= self._room()
 
     def _resized(self, original: np.ndarray) -> dict:
-        image = self._loading.resized(original)
+        image = self._loading.for_image(original.shape[1], original.shape[0], lambda: original).resized(original)
         factors = image.shape[1] / original.shape[1], image.shape[0] / original.shape[0]
         return dict(img=image, img_shape=image.shape[:2], ori_shape=original.shape[:2], scale_factor=factors)
 

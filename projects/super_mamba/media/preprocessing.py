@@ -1,14 +1,16 @@
 """From a sensor's pixels to the 8-bit bands that the network takes. A checkpoint stores these settings."""
 
+import copy
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ..errors import InputError
+from .enlargement import enlargement, may_be_enlarged
 from .opening import open_raster
 from .rasters import MAX_PIXELS, ArrayRaster, Raster, Window, require_at_most
 from .stretch import MID_GREY, Stretch
@@ -29,10 +31,12 @@ class Preprocessing:
     trained_side: int | None = None  # with `longest_side`: that of the largest training image, before resizing
     shortest_side: int | None = None  # with `longest_side`: the most that the other side may have
     bgr: bool = False  # the network takes colour in the reverse order, as after MMDetection's own loading
+    native_side: int | None = None  # the sensor's longer side: a longer frame with no finer detail is shrunk toward it
 
     def to_dict(self) -> dict:
-        """The settings as files store them. The last two are there only where they are set."""
-        return {key: value for key, value in asdict(self).items() if value or key not in ("shortest_side", "bgr")}
+        """The settings as files store them. The last three are there only where they are set."""
+        optional = "shortest_side", "bgr", "native_side"
+        return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
     def __str__(self) -> str:
         size = f"resized to {self.longest_side} px" if self.longest_side else f"at scale {self.scale:g}"
@@ -55,6 +59,12 @@ class Preprocessing:
         if not self.longest_side:
             return self.scale
         return min(self.longest_side / max(height, width), (self.shortest_side or math.inf) / min(height, width))
+
+    def for_image(self, width: int, height: int, read: Callable[[], np.ndarray]) -> "Preprocessing":
+        """Give the settings whose scale undoes any enlargement of one image. `read` is called only if that may be."""
+        if not self.native_side or self.longest_side or not may_be_enlarged(width, height, self.native_side):
+            return self
+        return replace(self, scale=self.scale / enlargement(read(), self.native_side))
 
     def resized(self, image: np.ndarray) -> np.ndarray:
         height, width = image.shape[:2]
@@ -156,6 +166,15 @@ class View:
         """All of the image with the model's bands, at `scale`."""
         require_at_most(MAX_PIXELS, *scaled_size(self.width, self.height, scale), self.raster.name)
         return self._assembled(lambda window: self.read(window)[0], self.preprocessing.bands, scale)
+
+    def without_enlargement(self) -> "View":
+        """Give the view with settings that suit this image's own detail."""
+        view = copy.copy(self)
+        whole = 0, 0, self.width, self.height
+        view.preprocessing = self.preprocessing.for_image(
+            self.width, self.height, lambda: self._parts[0].read(whole)[0]
+        )
+        return view
 
     def thumbnail(self, scale: float) -> np.ndarray:
         """The image with its own bands, at a small `scale`."""

@@ -75,6 +75,7 @@ def detect(
     network: Network, view: View, slicing: Slicing, report: Callable[[float], None] = lambda _: None
 ) -> Instances:
     """Find an image's objects, in the source's pixels and best first. `report` is told the share that is done."""
+    view = view.without_enlargement()
     if view.preprocessing.bgr:
         network = partial(_on_reversed_bands, network)
     size = _tile_size(view, slicing)

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..media.preprocessing import resize, scaled_size
 from ..structures import Instances
 from ..structures.assignment import best_pairs
-from ..structures.overlap import nms
+from ..structures.overlap import overlapping_pairs, pair_overlaps
 from .association import SHIFT_ERROR, Points, best_shift, likely_pairs
 from .image_motion import ImageMotion, thumbnail_scale
 
@@ -23,10 +23,10 @@ FIRST_SPEED = 0.6
 LEAST_CAMERA_ERROR = 0.3
 FIRST_CAMERA_ERROR = 3.0
 TURN_ERROR = 0.02  # of the camera's turn and zoom in a frame, in radians and as a share
-CAMERA_LEAK = 0.05  # the share of the camera's motion that is left as each object's own uncertainty
+CAMERA_LEAK = 0.07  # the share of the camera's motion that is left as each object's own uncertainty
 CAMERA_MEMORY = 0.6  # the share of a surprise in the camera's motion that is expected again
 LEAST_SIZE = 4.0  # in pixels: smaller boxes are placed no more exactly
-CONFIRMING_SCORE = 1.2  # a track gets its id once its scores add up to this, over at least two frames,
+CONFIRMING_SCORE = 1.5  # a track gets its id once its scores add up to this,
 CONFIRMING_HITS = 4  # or once it has this many detections
 MOST_EARLY_MISSES = 2  # until then, it ends with more frames missed than this in all
 EDGE_SHARE = 0.15  # a box that ends within this share of its length of the frame's edge may be cut by it
@@ -80,7 +80,7 @@ class _Tracks:
         mixed += velocity
         velocity += (ACCELERATION * self.sizes) ** 2
 
-    def correct(self, rows: ndarray, detections: Points, scores: ndarray) -> None:
+    def correct(self, rows: ndarray, detections: Points) -> None:
         errors = detections.centres - self.centres[rows]
         position, mixed, velocity = self.covariances[rows].T
         variances = self.variances[rows]
@@ -90,8 +90,6 @@ class _Tracks:
         self.covariances[rows] = np.column_stack([position * left, mixed * left, velocity - mixed**2 / variances])
         self.sizes[rows] = (self.sizes[rows] + detections.sizes) / 2
         self.aspects[rows] = (self.aspects[rows] + detections.aspects) / 2
-        self.hits[rows] += 1
-        self.total_scores[rows] += scores
 
 
 def _chosen(points: Points, indices: ndarray) -> Points:
@@ -111,6 +109,17 @@ def _as_points(detections: Instances, extent: ndarray) -> Points:
     width, height = (sides + hidden).T
     areas = detections.areas.clip(min=LEAST_SIZE**2) if detections.is_oriented else width * height
     return Points(centres @ np.array([1, 1j]), np.sqrt(areas), np.log(width / height), detections.labels.copy())
+
+
+def _starters(detections: Instances, is_strong: ndarray, has_track: ndarray) -> ndarray:
+    """Choose the detections that start tracks. An object that is found under two classes gets only one."""
+    is_chosen = is_strong & ~has_track
+    if is_chosen.any():
+        pairs = overlapping_pairs(detections.without_classes())
+        pairs = pairs[is_strong[pairs].all(1) & (pair_overlaps(detections.shapes, pairs, False) > SAME_OBJECT_IOU)]
+        own, other = np.vstack([pairs, pairs[:, ::-1]]).T
+        is_chosen[own[has_track[other] | (detections.scores[other] > detections.scores[own])]] = False
+    return np.flatnonzero(is_chosen)
 
 
 def _checked(boxes: ArrayLike, scores: ArrayLike, labels: ArrayLike) -> Instances:
@@ -138,7 +147,7 @@ class Tracker:
         max_gap: A track ends after this many frames in a row without a detection.
     """
 
-    def __init__(self, start_score: float = 0.4, max_gap: int = 90) -> None:
+    def __init__(self, start_score: float = 0.4, max_gap: int = 150) -> None:
         if not 0 <= start_score <= 1 or max_gap < 0:
             raise InputError(f"start_score should be from 0 to 1 and max_gap from 0, not {start_score} and {max_gap}.")
         self.start_score = start_score
@@ -232,14 +241,17 @@ class Tracker:
             self._turn += CAMERA_MEMORY * (turn - 1) * self._turn
             self._shift += CAMERA_MEMORY * ((turn - 1) * self._shift + shift)
 
-    def _starters(self, detections: Instances, is_free: ndarray) -> ndarray:
-        """Choose among the free detections. One that a better one of another class covers is the same object."""
-        if not is_free.any():
-            return np.empty(0, int)
-        order = np.argsort(-detections.scores, kind="stable")
-        distinct = order[nms(detections[order].without_classes(), SAME_OBJECT_IOU, len(order))]
-        is_chosen = np.isin(detections.scores, detections.scores[distinct]) & is_free  # of equals, neither is better
-        return np.flatnonzero(is_chosen)
+    def _count_hits(self, rows: ndarray, scores: ndarray) -> None:
+        """Note which tracks were seen in this frame, and give ids to those that have now been seen enough."""
+        tracks = self._tracks
+        tracks.hits[rows] += 1
+        tracks.total_scores[rows] += scores
+        is_sure = (tracks.hits >= CONFIRMING_HITS) | (tracks.total_scores >= CONFIRMING_SCORE)
+        new = np.flatnonzero(is_sure & (tracks.ids < 0))
+        tracks.ids[new] = self._id_count + 1 + np.arange(len(new))
+        self._id_count += len(new)
+        tracks.misses += 1
+        tracks.misses[rows] = np.where(is_sure[rows], 0, tracks.misses[rows] - 1)
 
     def follow(self, detections: Instances, thumbnail: ndarray | None = None, scale: float = 1) -> ndarray:
         """Take the next frame's detections, and give the key of each one's track, or -1. `ids_by_key` has their ids."""
@@ -251,23 +263,16 @@ class Tracker:
 
         tracks = self._tracks
         rows, columns = self._match(points, is_strong)
-        tracks.correct(rows, _chosen(points, columns), detections.scores[columns])
-        is_missed = np.ones(len(tracks.keys), bool)
-        is_missed[rows] = False
-        is_confirmed = (tracks.hits >= CONFIRMING_HITS) | (
-            (tracks.hits > 1) & (tracks.total_scores >= CONFIRMING_SCORE)
-        )
-        newly = np.flatnonzero(is_confirmed & (tracks.ids < 0))
-        tracks.ids[newly] = self._id_count + 1 + np.arange(len(newly))
-        self._id_count += len(newly)
-        tracks.misses = np.where(is_confirmed & ~is_missed, 0, tracks.misses + is_missed)
+        tracks.correct(rows, _chosen(points, columns))
+        counts = is_strong[columns] | (tracks.ids[rows] > 0)  # weak detections do not earn a track its id
+        self._count_hits(rows[counts], detections.scores[columns[counts]])
 
         keys = np.full(len(detections), -1)
         keys[columns] = tracks.keys[rows]
-        starters = self._starters(detections, is_strong & (keys < 0))
+        starters = _starters(detections, is_strong, keys >= 0)
         new = _Tracks.started(_chosen(points, starters), detections.scores[starters], self._key_count)
         keys[starters] = new.keys
         self._key_count += len(starters)
-        most_misses = np.where(is_confirmed, self.max_gap, min(MOST_EARLY_MISSES, self.max_gap))
+        most_misses = np.where(tracks.ids > 0, self.max_gap, min(MOST_EARLY_MISSES, self.max_gap))
         self._tracks = tracks.renewed(tracks.misses <= most_misses, new)
         return keys

@@ -24,11 +24,16 @@ class DrawingPaths:
         if clash := {path.resolve() for path in same_format} & self._sources:
             raise InputError(f"A drawn picture would overwrite {min(clash)}. Choose another output folder.")
 
-    def claim(self, index: int, is_video: bool = False) -> Path:
-        """Give a.jpg for a.jpg, a.png.jpg for a.png, and a.boxes.jpg where that name is taken."""
+    def usual(self, index: int, is_video: bool = False) -> Path:
+        """Give a.jpg for a.jpg, and a.png.jpg for a.png."""
         own = self._paths[index]
         suffixes = [".mp4"] if is_video else [".jpg", ".jpeg"]
-        usual = own if own.suffix.lower() in suffixes else own.with_name(own.name + suffixes[0])
+        return own if own.suffix.lower() in suffixes else own.with_name(own.name + suffixes[0])
+
+    def claim(self, index: int, is_video: bool = False) -> Path:
+        """Give the usual path, or a.boxes.jpg where that is taken."""
+        own = self._paths[index]
+        usual = self.usual(index, is_video)
 
         def is_free(path: Path) -> bool:
             is_taken = (path != own and path in self._taken) or path.resolve() in self._sources

@@ -60,6 +60,16 @@ class DrawingSink(Sink):
             self._trails.draw(image, image.shape[1] / view.width, result.detections, result.open_ids)
         return draw_view(view, detection_marks(result.detections, self.job.profile.classes), image)
 
+    def _hits_folder(self, result: Result) -> Path:
+        return self.job.out.path / f"{self.job.names[result.source]}.hits"
+
+    def _remove_earlier_hits(self, result: Result) -> None:
+        """An earlier run's picture would pass for a hit of this one."""
+        is_video = result.frame.position is not None
+        paths = self._hits_folder(result).glob("*.jpg") if is_video else [self._paths.usual(result.source)]
+        for path in filter(self.job.out.wrote, paths):
+            path.unlink()
+
     def _draw(self, result: Result) -> None:
         view, position, _ = result.frame
         is_first = result.source != self._source
@@ -68,13 +78,16 @@ class DrawingSink(Sink):
             if self.job.sequences[result.source] != self.job.sequences[self._source]:
                 self._trails = Trails()
             self._source = result.source
+        if self._hits_only and is_first:
+            self._remove_earlier_hits(result)
+        if self._hits_only and not len(result.detections):
+            return
         picture = self._picture(result)
         if position is None:
             save_picture(picture, self._paths.claim(result.source), self.job.out)
             return
         if self._hits_only:
-            name = f"{self.job.names[result.source]}.hits/{position.number:06d}.jpg"
-            save_picture(picture, self.job.out.path / name, self.job.out)
+            save_picture(picture, self._hits_folder(result) / f"{position.number:06d}.jpg", self.job.out)
             return
         try:
             if is_first:
@@ -89,8 +102,7 @@ class DrawingSink(Sink):
             self._video = None
 
     def add(self, result: Result) -> None:
-        if len(result.detections) or not self._hits_only:
-            self._start_job(partial(self._draw, result))
+        self._start_job(partial(self._draw, result))
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)

@@ -19,7 +19,7 @@ from super_mamba import Detector
 from super_mamba.apis.evaluate import evaluate
 from super_mamba.evaluation.matching import HIT, match_dota
 from super_mamba.labels.coco_file import read_split
-from super_mamba.memory import keep_freed_memory
+from super_mamba.memory import keep_freed_memory, without_collection
 from super_mamba.structures import Instances
 from workloads import median_times, print_header, print_row
 
@@ -87,6 +87,7 @@ def shapely_hits(truth, found):
     return is_hit & (best >= 0)
 
 
+@without_collection()  # as ours is
 def shapely_map(labels, results):
     def table(entries, polygons):
         return Instances.of(polygons, [x["category_id"] for x in entries], images=[x["image_id"] for x in entries])

@@ -8,6 +8,7 @@ python benchmarks/tracking.py cost data/hit-uav            the time and the memo
 
 import argparse
 import csv
+import logging
 import subprocess
 import sys
 import tempfile
@@ -25,10 +26,15 @@ import trackers
 
 from super_mamba import Detector, Tracker
 from super_mamba.apis.prediction import Settings, predict_files
+from super_mamba.apis.tracked_results import with_tracks
 from super_mamba.evaluation.tracks import score_tracks
 from super_mamba.evaluation.truth import ground_truth
 from super_mamba.inference.loading import load_model
+from super_mamba.inference.predictor import Result
 from super_mamba.labels.coco_file import read_split
+from super_mamba.media.frames import Frame
+from super_mamba.media.preprocessing import Preprocessing, View
+from super_mamba.media.rasters import ArrayRaster
 from super_mamba.media.video_writer import VideoWriter
 from super_mamba.media.videos import Video
 from super_mamba.memory import keep_freed_memory
@@ -39,14 +45,14 @@ from workloads import median_times, print_header, print_row
 WEIGHTS = "super-mamba_n_hit-uav"
 
 
-def ours(use_images=True):
-    tracker = Tracker()
+def ours(start_score, use_images=True):
+    tracker = Tracker(start_score)
     return lambda found, image: tracker.update(found.boxes, found.scores, found.labels, image if use_images else None)
 
 
-def peer(kind):
+def peer(kind, start_score):
     """It gets the threshold for new tracks that ours has, which suits these detectors better than its own."""
-    tracker = kind(track_activation_threshold=0.4, high_conf_det_threshold=0.4)
+    tracker = kind(track_activation_threshold=start_score, high_conf_det_threshold=start_score)
 
     def update(found, image):
         places = dict(place=np.arange(len(found)))
@@ -61,16 +67,20 @@ def peer(kind):
 
 
 TRACKERS = {
-    "Ours": ours,
-    "Ours, from boxes alone": partial(ours, False),
+    "`predict --track`": None,
+    "`Tracker`": ours,
+    "`Tracker`, from boxes alone": partial(ours, use_images=False),
     "ByteTrack": partial(peer, trackers.ByteTrackTracker),
     "BoT-SORT": partial(peer, trackers.BoTSORTTracker),
 }
 
 
 def tracked(make, frames):
-    """`frames` has each one's detections and image."""
-    update = make()
+    """`frames` has each one's detections and image. Tracks start as in `predict`, or with no images as in `Tracker`."""
+    if make is None:
+        results = (Result(0, Frame(View(Preprocessing(), ArrayRaster(image))), found) for found, image in frames)
+        return Instances.concatenate(x.detections.in_image(n) for n, x in enumerate(with_tracks(results, 0.25)))
+    update = make(Tracker().start_score if frames[0][1] is None else 0.25)
     return Instances.concatenate(
         replace(found, track_ids=update(found, image)).in_image(index) for index, (found, image) in enumerate(frames)
     )
@@ -106,7 +116,7 @@ def cows(data, _):
     rates = 2, 6, 12
     cases = [[cow_case(rows, x, np.random.default_rng(seed)) for rows in files for seed in (7, 8, 9)] for x in rates]
     print_header("HOTA, IDF1, and tracks for each animal", "Tracker", *(f"One frame in {every}" for every in rates))
-    for name in "Ours", "ByteTrack", "BoT-SORT":
+    for name in "`Tracker`", "ByteTrack", "BoT-SORT":
         print_row(name, *(quality(TRACKERS[name], own) for own in cases))
 
 
@@ -210,5 +220,6 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)
     args = parser.parse_args()
+    logging.disable(logging.WARNING)  # BoT-SORT warns of each frame with little texture
     with tempfile.TemporaryDirectory() as name:
         parts[args.part](args.data, Path(name))

@@ -96,6 +96,14 @@ def test_a_videos_predictions_are_matched_by_their_frames(tmp_path):
     assert (metrics["hota"], metrics["count"]) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    "row", ["1, 7, 10.5, 5, 20, 10,", "1;7;10,5;5;20;10", '"1","7","10.5","5","20","10"', "1 7 10.5 5 20 10"]
+)
+def test_a_row_as_spreadsheets_save_it(tmp_path, row):
+    (box,) = converted("mot", write(tmp_path, IN_MOT_LAYOUT | {"seq/gt/gt.txt": row})).boxes()
+    assert (box.corners, box.track_id) == ((10.5, 5, 30.5, 15), 7)
+
+
 def test_sequences_are_held_out_whole_and_bad_rows_are_named(tmp_path):
     files = {name.replace("seq", seq): text for name, text in IN_MOT_LAYOUT.items() for seq in "abc"}
     files |= {"a/gt/labels.txt": "cow\n", "a/gt/gt.txt": f"{ROWS}5,7,1,1,9,9\n1,7,1,1,9,9\n1,-1,1,1,9,9\n1,2\n"}

@@ -67,6 +67,11 @@ def test_a_weak_detection_continues_a_track_and_starts_none():
     assert follow([STILL[:1]] * 8, [0.5] + [0.3] * 7) == [[-1]] * 8
 
 
+def test_a_weak_second_box_on_one_object_does_not_take_its_lost_neighbours_track():
+    frames = [[*STILL, (50, 50), (62, 50)]] * 3 + [[*STILL, (50, 50), (54, 50)]]
+    assert follow(frames, [0.9] * 3 + [[0.9] * 5 + [0.2]])[-1][-2:] == [5, -1]
+
+
 def test_a_faint_object_needs_more_frames_and_a_flash_gets_no_id():
     assert follow([STILL[:1]] * 4, 0.3, start_score=0.25) == [[-1]] * 3 + [[1]]
     assert follow([STILL, STILL, [*STILL, (50, 50)], STILL])[2] == [1, 2, 3, 4, -1]

@@ -14,6 +14,7 @@ from ..identity import distinct_classes
 from ..labels.coco_file import read_split
 from ..labels.formats.masks import DEFAULT_CLASS
 from ..labels.scenes import Split
+from ..memory import without_collection
 from ..outputs import OutputFolder
 from ..structures import Instances
 
@@ -42,6 +43,7 @@ def _evaluate_tracks(split: Split, classes: list[str], predictions: Path, orient
     return score_tracks(truth, detections, sequences) | dict(notes=notes)
 
 
+@without_collection()
 def evaluate(
     labels: Path,
     predictions: Path,

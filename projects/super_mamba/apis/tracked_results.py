@@ -28,7 +28,7 @@ def _release(waiting: deque[_Waiting], ids: dict[int, int]) -> Result:
 def with_tracks(results: Iterable[Result], score_thr: float) -> Iterator[Result]:
     """Track one sequence. Detections under `score_thr` help to follow an object, and are not passed on.
 
-    Each frame is held back until its new tracks have got their ids or have ended, which takes at most five frames.
+    Each frame is held back until its new tracks have got their ids or have ended, which takes at most 12 frames.
     """
     tracker = Tracker(start_score=score_thr)
     waiting: deque[_Waiting] = deque()

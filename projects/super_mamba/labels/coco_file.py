@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from ..errors import InputError
 from ..files import absolute, relative_path, replacing
 from ..identity import class_name
+from ..memory import without_collection
 from .scenes import Box, Corners, Scene, Split, bounds, require_few_enough_boxes, rotated_outline
 from .text import numbers, read_json
 
@@ -72,6 +73,7 @@ def id_text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+@without_collection()
 def read_split(path: Path, drop: Callable[[str], None] | None = None) -> Split:
     """Read a label file. A bad annotation is an error, unless there is `drop` to tell of it."""
     return parse_split(read_json(path), path, drop)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy import ndarray
 
-GRID = 7  # points followed, along each side
+GRID = 8  # points followed, along each side
 WINDOW = 11  # the side of the patch around each, in the thumbnail's pixels
 LEAST_AGREEING = 10  # points
 
@@ -32,13 +32,13 @@ class ImageMotion:
 
     def _fit(self, earlier: ndarray, later: ndarray, shift: tuple[float, float]) -> ndarray | None:
         guesses = self._points + np.array(shift, np.float32)
-        settings: dict = dict(winSize=(WINDOW, WINDOW), maxLevel=2, flags=cv2.OPTFLOW_USE_INITIAL_FLOW)
+        settings: dict = dict(winSize=(WINDOW, WINDOW), maxLevel=3, flags=cv2.OPTFLOW_USE_INITIAL_FLOW)
         moved, statuses, _ = cv2.calcOpticalFlowPyrLK(earlier, later, self._points, guesses, **settings)
         is_found = statuses.ravel() > 0
         if is_found.sum() < LEAST_AGREEING:
             return None
         matrix, agrees = cv2.estimateAffinePartial2D(self._points[is_found], moved[is_found], ransacReprojThreshold=0.7)
-        return matrix if matrix is not None and agrees.sum() >= max(LEAST_AGREEING, 0.4 * is_found.sum()) else None
+        return matrix if matrix is not None and agrees.sum() >= max(LEAST_AGREEING, 0.3 * is_found.sum()) else None
 
     def __call__(self, thumbnail: ndarray, scale: float, boxes: ndarray) -> ndarray | None:
         """Give the matrix [2, 3] that takes the last frame's points to this one's, or None if they do not show it.
@@ -51,7 +51,8 @@ class ImageMotion:
         if earlier is not None and earlier.shape == later.shape and len(self._points) >= LEAST_AGREEING:
             matrix = self._fit(earlier, later, (0, 0))
             if matrix is None and min(later.shape) > WINDOW:  # the camera may have moved too far for the flow
-                shift, _ = cv2.phaseCorrelate(earlier.astype(np.float32), later.astype(np.float32))
+                window = cv2.createHanningWindow(later.shape[::-1], cv2.CV_32F)
+                shift, _ = cv2.phaseCorrelate(earlier - np.float32(128), later - np.float32(128), window)
                 matrix = self._fit(earlier, later, (shift[0], shift[1]))
 
         grid = (np.indices((GRID, GRID)).reshape(2, -1).T + 0.5) / GRID * later.shape[::-1]

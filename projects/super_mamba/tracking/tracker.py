@@ -24,15 +24,20 @@ LEAST_CAMERA_ERROR = 0.3
 FIRST_CAMERA_ERROR = 3.0
 TURN_ERROR = 0.02  # of the camera's turn and zoom in a frame, in radians and as a share
 CAMERA_LEAK = 0.07  # the share of the camera's motion that is left as each object's own uncertainty
+SEEN_LEAK = 0.015  # the same, where the image has shown that motion
 CAMERA_MEMORY = 0.6  # the share of a surprise in the camera's motion that is expected again
 LEAST_SIZE = 4.0  # in pixels: smaller boxes are placed no more exactly
 CONFIRMING_SCORE = 1.5  # a track gets its id once its scores add up to this,
 CONFIRMING_HITS = 4  # or once it has this many detections
 MOST_EARLY_MISSES = 2  # until then, it ends with more frames missed than this in all
+WEAK_MISS = 0.25  # and a frame with only a weak detection counts as this share of a miss
 EDGE_SHARE = 0.15  # a box that ends within this share of its length of the frame's edge may be cut by it
 STRONG_BONUS = 3.0  # these two are added to a pair's gain, where pairs compete
 ID_BONUS = 2.0
 SLACK = 0.3  # the share of the camera's error that is allowed for, until its turn has been fitted
+MOST_MISSES_FOR_WEAK = 3  # after a longer gap, only a strong detection takes a track up again
+ECHO_SHARE = 0.5
+NO_CLASS = np.iinfo(np.int64).min  # the label of a detection that no track may take
 SAME_OBJECT_IOU = 0.8
 
 
@@ -56,7 +61,7 @@ class _Tracks:
     def started(cls, detections: Points, scores: ndarray, first_key: int) -> Self:
         count = len(scores)
         covariances = detections.sizes[:, None] ** 2 * (BOX_ERROR**2, 0, FIRST_SPEED**2)
-        counters = first_key + np.arange(count), np.full(count, -1), np.ones(count, int), np.zeros(count, int)
+        counters = first_key + np.arange(count), np.full(count, -1), np.ones(count, int), np.zeros(count)
         return cls(detections.centres, np.zeros(count, complex), *detections[1:], covariances, *counters, scores)
 
     def renewed(self, is_kept: ndarray, new: Self) -> Self:
@@ -70,13 +75,13 @@ class _Tracks:
         """Those of a detection's centre around each track's."""
         return self.covariances[:, 0] + (BOX_ERROR * self.sizes) ** 2
 
-    def advance(self, turn: complex, shift: complex) -> None:
-        """Go on a frame, in which the camera takes each point p to turn * p + shift."""
+    def advance(self, turn: complex, shift: complex, leak: float) -> None:
+        """Go on a frame, in which the camera takes each point p to turn * p + shift, to within the share `leak`."""
         own = self.centres + self.velocities
         self.centres = turn * own + shift
         self.velocities = turn * self.velocities
         position, mixed, velocity = self.covariances.T
-        position += 2 * mixed + velocity + (DRIFT * self.sizes) ** 2 + (CAMERA_LEAK * abs(self.centres - own)) ** 2
+        position += 2 * mixed + velocity + (DRIFT * self.sizes) ** 2 + (leak * abs(self.centres - own)) ** 2
         mixed += velocity
         velocity += (ACCELERATION * self.sizes) ** 2
 
@@ -109,6 +114,16 @@ def _as_points(detections: Instances, extent: ndarray) -> Points:
     width, height = (sides + hidden).T
     areas = detections.areas.clip(min=LEAST_SIZE**2) if detections.is_oriented else width * height
     return Points(centres @ np.array([1, 1j]), np.sqrt(areas), np.log(width / height), detections.labels.copy())
+
+
+def _is_echo(detections: Instances, is_strong: ndarray) -> ndarray:
+    """Mark the weak detections that lie mostly on a strong one of their class, and so are no other object."""
+    is_echo = np.zeros(len(detections), bool)
+    if not is_strong.all():
+        pairs = overlapping_pairs(detections)
+        pairs = pairs[is_strong[pairs].any(1)]
+        is_echo[pairs[pair_overlaps(detections.shapes, pairs, True) > ECHO_SHARE]] = True
+    return is_echo & ~is_strong
 
 
 def _starters(detections: Instances, is_strong: ndarray, has_track: ndarray) -> ndarray:
@@ -193,9 +208,9 @@ class Tracker:
         """Pair tracks with detections. Where they compete, strong detections and tracks with ids come first."""
         tracks = self._tracks
         rows, columns, gains = likely_pairs(tracks.points(), tracks.variances + (slack * tracks.sizes) ** 2, detections)
-        chosen = best_pairs(
-            rows, columns, gains + STRONG_BONUS * is_strong[columns] + ID_BONUS * (tracks.ids[rows] > 0)
-        )
+        gains += STRONG_BONUS * is_strong[columns] + ID_BONUS * (tracks.ids[rows] > 0)
+        allowed = np.flatnonzero(is_strong[columns] | (tracks.misses[rows] <= MOST_MISSES_FOR_WEAK))
+        chosen = allowed[best_pairs(rows[allowed], columns[allowed], gains[allowed])]
         return rows[chosen], columns[chosen]
 
     def _align(self, detections: Points, is_strong: ndarray, camera_error: float) -> tuple[complex, complex]:
@@ -230,7 +245,7 @@ class Tracker:
         if seen_motion is not None:
             self._turn = complex(*seen_motion[:, 0])
             self._shift = complex(*seen_motion[:, 2])
-        self._tracks.advance(self._turn, self._shift)
+        self._tracks.advance(self._turn, self._shift, CAMERA_LEAK if seen_motion is None else SEEN_LEAK)
         if not len(self._tracks.keys):
             self._turn, self._shift = 1, 0
             self._camera_error = FIRST_CAMERA_ERROR
@@ -258,6 +273,7 @@ class Tracker:
         self._extent = np.maximum(self._extent, detections.boxes[:, 2:].max(0, initial=0))
         points = _as_points(detections, self._extent if thumbnail is None else np.divide(thumbnail.shape[1::-1], scale))
         is_strong = detections.scores >= self.start_score
+        points.labels[_is_echo(detections, is_strong)] = NO_CLASS
         seen_motion = None if thumbnail is None else self._image_motion(thumbnail, scale, detections.boxes[is_strong])
         self._move_tracks(points, is_strong, seen_motion)
 
@@ -266,6 +282,7 @@ class Tracker:
         tracks.correct(rows, _chosen(points, columns))
         counts = is_strong[columns] | (tracks.ids[rows] > 0)  # weak detections do not earn a track its id
         self._count_hits(rows[counts], detections.scores[columns[counts]])
+        tracks.misses[rows[~counts]] -= 1 - WEAK_MISS
 
         keys = np.full(len(detections), -1)
         keys[columns] = tracks.keys[rows]

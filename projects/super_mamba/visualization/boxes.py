@@ -64,7 +64,7 @@ def _with_oriented_frames(
 
 
 def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
-    """Draw on an RGB image. A tag goes above its box where it would cover no box or earlier tag."""
+    """Draw on an RGB image. A tag goes above its box, unless it would cover a tag, or is a score over a box."""
     objects = Instances.of([mark.corners for mark in marks], np.zeros(len(marks)))
     rectangles = to_rectangles(objects.polygons)
     corners = objects.boxes.round().clip(min=0).astype(int).tolist()
@@ -88,12 +88,14 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> Image.Image:
     lefts = objects.polygons[range(len(marks)), highest, 0].round().clip(min=0).astype(int).tolist()
     font = sized_font(9 * thickness)
     height = 10 * thickness
+    tagged = np.zeros_like(covered)
     for left, (_, top, _, _), mark in zip(lefts, corners, marks, strict=True):
         text = mark.tag
         right = left + round(font.getlength(text))
         bottom = top - thickness
-        if text and bottom >= height and not (space := covered[bottom - height : bottom, left:right]).any():
-            space[:] = True
+        space = np.s_[bottom - height : bottom, left:right]
+        if text and bottom >= height and not (tagged if text.startswith("#") else covered)[space].any():
+            covered[space] = tagged[space] = True
             pen.rectangle((left - thickness, bottom - height, right, bottom - 1), fill=mark.colour)
             pen.text((left, bottom - thickness), text, "black", font, anchor="ls")
 

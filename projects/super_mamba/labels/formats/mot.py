@@ -1,6 +1,5 @@
 """MOTChallenge: for each sequence a text file with a row for each object in each frame, and the frames."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -27,7 +26,9 @@ def _row(line: str, names: list[str]) -> tuple[int, Box]:
 
     In a row of eight or nine columns the next one is a class. One of ten ends in a position in the world.
     """
-    values = numbers(re.split(r"\s*[,;]\s*|\s+", line.rstrip(",; ")))
+    line = line.rstrip(",; ")
+    separator = next((mark for mark in ";\t," if mark in line), None)  # with the first two, a comma is a decimal one
+    values = numbers(cell.strip(' "').replace(",", ".") for cell in line.split(separator))
     if len(values) < 6:
         raise ValueError(f"the row has {len(values)} columns, not a frame, an id and a box")
     frame, track, left, top, width, height = values[:6]

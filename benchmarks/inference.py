@@ -18,41 +18,18 @@ import openvino
 import torch
 from mmengine import MMLogger
 
+from contestants import CLASSES, SHIPPED, checkpoint_of, in_turn
 from peers import ultralytics_model
 from super_mamba import Detector
 from super_mamba.apis.export import export
-from super_mamba.checkpoints.format import new_checkpoint, write_checkpoint
-from super_mamba.checkpoints.stored_model import build_model
-from super_mamba.configs import load_config
-from super_mamba.datasets.profile import DataProfile
-from super_mamba.engine.fitting import fit_model
 from super_mamba.labels.coco_file import read_split
 from super_mamba.media.preprocessing import Preprocessing
 from super_mamba.memory import keep_freed_memory
 from workloads import median_times, print_header, print_row
 
-SHIPPED = "super-mamba_n_hit-uav"
-CLASSES = 4
 PAIRS = {"super-mamba_n": "yolov8n", "super-mamba_s": "yolov8s", "yolov9_t": "yolov9t", "yolov9_s": "yolov9s"}
 ROUNDS = 5
 SECONDS_A_TURN = 0.2
-
-
-def checkpoint_of(name, folder):
-    if name == SHIPPED:
-        return SHIPPED
-    config = load_config(name)
-    profile = DataProfile(list("abcd"), [1, 2, 3, 4], Preprocessing(bands=1))
-    fit_model(config, profile)
-    model = build_model(config.model, name)
-    model.init_weights()
-    write_checkpoint(new_checkpoint(model, config, profile), folder / f"{name}.pth")
-    return folder / f"{name}.pth"
-
-
-def in_turn(detect, sources):
-    remaining = itertools.cycle(sources)
-    return lambda: detect(next(remaining))
 
 
 def their_network(name, dtype):

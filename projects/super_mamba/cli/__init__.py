@@ -42,6 +42,11 @@ def _use_utf_8() -> None:
         os.execve(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would print each of its objects as a leak
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status. Without `arguments`, it is this process's own."""
     if arguments is None:
@@ -51,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
     # The libraries make a million objects on import. Searching them for cycles, then and at exit, takes seconds.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     notices = logging.getLogger("super_mamba")
     notices.handlers = [_Notices()]
     notices.propagate = False

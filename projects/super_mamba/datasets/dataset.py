@@ -141,6 +141,12 @@ class LabelledImages(BaseDetDataset):
         records = map(self.get_data_info, range(len(self)))
         return steps if steps[0].can_keep((record["width"], record["height"]) for record in records) else []
 
+    def preload(self) -> None:
+        """Decode every image now, if the cache has room for them all. Workers that are forked later share them."""
+        for load in self._loading_steps[:1]:
+            for index in range(len(self)):
+                load(self.get_data_info(index))
+
     @cached_property
     def _cumulative_chances(self) -> np.ndarray:
         least = self.contents.class_weights.min()  # an empty image counts as one object of the commonest class

@@ -1,6 +1,7 @@
 """A training loop that runs for a number of epochs or of minutes, and can stop and resume at any step."""
 
 import math
+import multiprocessing
 import os
 import signal
 import time
@@ -13,6 +14,7 @@ from typing import Any
 from mmdet.registry import LOOPS
 from mmengine.runner import BaseLoop, EpochBasedTrainLoop
 
+from ..datasets.dataset import LabelledImages
 from ..datasets.sampler import RareClassSampler
 from ..errors import InputError
 from ..ops.numba_launch import seconds_spent_compiling
@@ -51,6 +53,14 @@ def _start_worker(start: Callable[[int], None] | None, worker: int) -> None:
         signal.signal(number, end_later)
     if start:
         start(worker)
+
+
+def _preload(dataset: Any) -> None:
+    """Fill the caches of our datasets, inside any wrappers. Else each worker would keep copies of its own."""
+    if isinstance(dataset, LabelledImages):
+        dataset.preload()
+    for inner in [dataset.dataset] if hasattr(dataset, "dataset") else getattr(dataset, "datasets", ()):
+        _preload(inner)
 
 
 @LOOPS.register_module()
@@ -216,6 +226,8 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         self._epoch = self._iter // self.steps_an_epoch
         self.runner.call_hook("before_train")
         self._started = _clock() - self.seconds
+        if self.dataloader.num_workers and multiprocessing.get_start_method() == "fork" and not self._is_done():
+            _preload(self.dataloader.dataset)
         try:
             with on_stop(self._hear):
                 while True:

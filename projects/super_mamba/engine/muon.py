@@ -7,6 +7,7 @@ import torch
 from mmdet.registry import OPTIMIZERS
 from torch import Tensor
 
+from ..ops.cuda_graphs import Replayer
 from ..ops.precision import has_fast_bfloat16
 
 SMALLEST_SIDE = 16
@@ -37,24 +38,33 @@ class MuonAdamW(torch.optim.AdamW):
         super().__init__(params, **settings)
         self.momentum = momentum
         self.step_size = step_size
+        self._replayer = Replayer()
+
+    def _directions(self, weights: list[Tensor]) -> Tensor:
+        """Update the momentum of matrices of one shape, and stack its Nesterov form. Their gradients are used up."""
+        for x in weights:
+            if not self.state[x]:  # AdamW's loader expects a step in every state
+                self.state[x].update(average=torch.zeros_like(x), step=torch.zeros(()))
+        averages = [self.state[x]["average"] for x in weights]
+        gradients: Any = [x.grad for x in weights]
+        torch._foreach_lerp_(averages, gradients, 1 - self.momentum)
+        torch._foreach_lerp_(gradients, averages, self.momentum)
+        for x in weights:
+            x.grad = None  # so that AdamW passes it over
+        return torch.stack(gradients).flatten(2)
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            by_shape = defaultdict(list)  # matrices of one shape go through the products together
+        by_shape = defaultdict(list)  # a group's matrices of one shape go through the products together
+        for number, group in enumerate(self.param_groups):
             for x in group["params"]:
-                if x.grad is not None and x.ndim in (2, 4) and min(len(x), x[0].numel()) >= SMALLEST_SIDE:
-                    by_shape[x.shape].append(x)
-            for shape, weights in by_shape.items():
-                directions = []
-                for x in weights:
-                    if not self.state[x]:  # AdamW's loader expects a step in every state
-                        self.state[x].update(average=torch.zeros_like(x), step=torch.zeros(()))
-                    average = self.state[x]["average"]
-                    directions.append(x.grad.lerp_(average.lerp_(x.grad, 1 - self.momentum), self.momentum))
-                    x.grad = None  # so that AdamW passes it over
-                updates = orthogonalised(torch.stack(directions).flatten(2))
-                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
-                rate = group["lr"] * self.step_size * max(updates.shape[1:]) ** 0.5
-                torch._foreach_add_(weights, updates.reshape(-1, *shape).unbind(), alpha=-rate)
+                if x.grad is not None and x.ndim in (2, 4) and min(len(x), x.shape[1:].numel()) >= SMALLEST_SIDE:
+                    by_shape[number, x.shape].append(x)
+        directions = map(self._directions, by_shape.values())
+        all_updates = self._replayer(lambda *stacks: [orthogonalised(x) for x in stacks], *directions)
+        for ((number, shape), weights), updates in zip(by_shape.items(), all_updates, strict=True):
+            group = self.param_groups[number]
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            rate = group["lr"] * self.step_size * max(updates.shape[1:]) ** 0.5
+            torch._foreach_add_(weights, updates.reshape(-1, *shape).unbind(), alpha=-rate)
         super().step()

@@ -15,6 +15,7 @@ from ..memory import release_freed_memory
 from ..models import OrientedHead, SlimHeadModule, SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
 from ..ops import scan_backend
 from ..ops.backends import is_forked
+from ..ops.cuda_graphs import Replayer, is_recordable
 from ..ops.numba_launch import targets_bfloat16
 from ..ops.precision import PRECISIONS, has_fast_bfloat16
 from ..structures import Instances
@@ -52,6 +53,8 @@ class TorchNetwork:
         head = self.model.bbox_head
         head.test_cfg = head.test_cfg if score_thr is None else type(head.test_cfg)(head.test_cfg, score_thr=score_thr)
         self._run: Any = self._run_any_head if selects_boxes_itself(self.model) else self._run_dense
+        # Other heads may copy their anchors to the GPU on every call.
+        self._replayer = Replayer() if isinstance(head, SmallObjectHead) and is_recordable(self.model) else None
         self._fused = None
         self._shapes: set[tuple[int, ...]] = set()
         on_kernels = scan_backend(self.device.type) == "numba" and self.precision == "bf16" and fast
@@ -85,7 +88,8 @@ class TorchNetwork:
     def _run_dense(self, pixels: torch.Tensor) -> list[Instances]:
         select = Selection.of(self.model.bbox_head.test_cfg)
         detections = []
-        for boxes, scores in zip(*DenseDetector(self.model)(pixels), strict=True):
+        dense = DenseDetector(self.model)
+        for boxes, scores in zip(*(self._replayer(dense, pixels) if self._replayer else dense(pixels)), strict=True):
             passing = scores.amax(1) > select.least_score  # so that little leaves a GPU
             candidates = Candidates(boxes[passing].cpu().numpy(), scores[passing].cpu().numpy())
             detections.append(select(candidates, *pixels.shape[1:3]))

@@ -62,7 +62,8 @@ class PGIDetector(SmallObjectDetector):
     ) -> None:
         super().__init__(bbox_head=bbox_head, **settings)
         self.auxiliary_weight = auxiliary_weight
-        self.auxiliary_branch = self.auxiliary_head = None
+        self.auxiliary_branch: Any = None
+        self.auxiliary_head: Any = None
         if auxiliary:
             self.auxiliary_branch = MODELS.build(auxiliary)
             head = copy.deepcopy(bbox_head)
@@ -71,12 +72,17 @@ class PGIDetector(SmallObjectDetector):
             head["head_module"].update(in_channels=widths, featmap_strides=strides, widen_factor=1)
             self.auxiliary_head = MODELS.build(head)
 
+    def _maps_of_both_heads(self, images: Tensor) -> tuple[Tensor, ...]:
+        maps = self.backbone(images)
+        return *(self.neck(maps) if self.with_neck else maps), *self.auxiliary_branch(images, maps)
+
     def loss(self, batch_inputs: Tensor, batch_data_samples: Any) -> dict[str, Tensor]:
-        maps = self.backbone(batch_inputs)
-        losses = self.bbox_head.loss(self.neck(maps) if self.with_neck else maps, batch_data_samples)
-        if self.auxiliary_branch is None or self.auxiliary_head is None:
-            return losses
-        extra = self.auxiliary_head.loss(self.auxiliary_branch(batch_inputs, maps), batch_data_samples)
+        if self.auxiliary_head is None:
+            return super().loss(batch_inputs, batch_data_samples)
+        maps = self.replayer(self._maps_of_both_heads, batch_inputs)
+        levels = len(self.auxiliary_branch.out_channels)
+        losses = self.bbox_head.loss(maps[:-levels], batch_data_samples)
+        extra = self.auxiliary_head.loss(maps[-levels:], batch_data_samples)
         return losses | {f"auxiliary_{name}": self.auxiliary_weight * loss for name, loss in extra.items()}
 
     def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:

@@ -9,6 +9,7 @@ from mmengine import Config
 from mmyolo.models.dense_heads import YOLOv5Head
 from torch import Tensor
 
+from ...ops.cuda_graphs import TrainingReplayer
 from ..preprocessor import as_samples
 
 
@@ -22,10 +23,14 @@ class SmallObjectDetector(SingleStageDetector):
 
     _preprocessing: dict | None = None
 
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.replayer = TrainingReplayer()
+
     def loss(self, batch_inputs: Tensor, batch_data_samples: Any) -> dict:
         if isinstance(batch_data_samples, dict) and not isinstance(self.bbox_head, YOLOv5Head):
             batch_data_samples = as_samples(batch_data_samples, batch_inputs)  # only YOLO's heads take stacked boxes
-        return super().loss(batch_inputs, batch_data_samples)
+        return self.bbox_head.loss(self.replayer(self.extract_feat, batch_inputs), batch_data_samples)
 
     def _load_from_state_dict(self, state_dict: dict, prefix: str, metadata: dict, *args: Any) -> None:
         if "stored_model" in metadata and not self.is_init:  # a model about to be trained keeps its own layers

@@ -38,7 +38,9 @@ def _plan(scan: Scan, *others: Tensor) -> _Plan:
     parameters = [x if x is None else x.contiguous() for x in (scan.A, scan.D, scan.delta_bias, scan.delta_weight)]
     constants = (directions, width, size, scan.rank, scan.ways, scan.softplus, scan.u.dtype == torch.bfloat16, BLOCK)
     key = constants, fingerprint(scan.u, scan.delta, scan.B, scan.C, *parameters, *others)
-    parameters.append(_orders(scan.ways, scan.height, length, scan.u.device))
+    # A CUDA graph makes its own orders, since it may outlive those in the cache.
+    orders = _orders.__wrapped__ if scan.u.is_cuda and torch.cuda.is_current_stream_capturing() else _orders
+    parameters.append(orders(scan.ways, scan.height, length, scan.u.device))
     return _Plan(blocks, segments, (length, segments, span), parameters, constants, key)
 
 
@@ -47,8 +49,8 @@ def _orders(ways: int, height: int, length: int, device: torch.device) -> Tensor
     """Padded with -1 to whole chunks, at the start for reversed ways, so that twins' chunks hold the same pixels."""
     if ways == FORWARD:
         return None
-    forward_ways = F.pad(pixel_orders(ways, height, length, "cpu")[: ways // 2], (0, -length % CHUNK), value=-1)
-    return torch.cat([forward_ways, forward_ways.flip(1)]).int().to(device)
+    forward_ways = F.pad(pixel_orders(ways, height, length, device)[: ways // 2], (0, -length % CHUNK), value=-1)
+    return torch.cat([forward_ways, forward_ways.flip(1)]).int()
 
 
 def _view(tensor: Tensor) -> tuple[Tensor, tuple[int, ...]]:

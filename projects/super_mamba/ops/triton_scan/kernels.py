@@ -21,6 +21,7 @@ from .tiles import (
     load_shared,
     load_tile,
     matmul,
+    only_if,
     select,
     shared_rows,
     softplus,
@@ -104,9 +105,9 @@ def _fetch(
     wanted: tl.tensor, started: tl.tensor, E: tl.constexpr, N: tl.constexpr,
 ) -> tl.tuple:  # fmt: skip
     """State n's A, its value (0 unless `started`), and its B and C. Loops fetch one state ahead, to hide the wait."""
-    wanted = wanted & (n < N)
-    value = tl.load(state + n * E, wanted & started, 0.0)
-    return tl.load(rates + n, wanted, 0.0).to(tl.float32), value, load_shared(B, C, pixels, n, exists & (n < N))
+    wanted = only_if(n < N, wanted)
+    value = tl.load(state + n * E, only_if(started, wanted), 0.0)
+    return tl.load(rates + n, wanted, 0.0).to(tl.float32), value, load_shared(B, C, pixels, n, only_if(n < N, exists))
 
 
 @triton.jit
@@ -199,7 +200,7 @@ def forward(
             ahead = _fetch(0, rates, state + channels, B, C, pixels, exists, wanted, True, E, N)
             u_tile = load_tile(u_plane, pixels, channels, mask)
             if WAYS == 4:
-                earlier = tl.load(addresses(y_plane, pixels, channels), mask & (k > 0), 0.0)
+                earlier = tl.load(addresses(y_plane, pixels, channels), only_if(k > 0, mask), 0.0)
             step, _slope, _loaded = _steps(delta, weights, bias, pixels, exists, channels, mask, R, SOFTPLUS, BF16)
             u, steps = as_rows(u_tile), as_rows(step)
             y = [value * skip for value in u]
@@ -212,7 +213,7 @@ def forward(
                     h = tl.exp2(steps[t] * rate) * h + steps[t] * u[t] * B_and_C[t]
                     sums = sums + (y[t] + h * B_and_C[CHUNK + t],)
                 y = sums
-                tl.store(state + (N + n) * E + channels, h, wanted & owns_next)
+                tl.store(state + (N + n) * E + channels, h, only_if(owns_next, wanted))
             tl.store(addresses(y_plane, pixels, channels), as_tile(y) + earlier if WAYS == 4 else as_tile(y), mask)
             state += N * E
 
@@ -272,7 +273,7 @@ def backward(
                 load_tile(grad_plane, pixels, channels, mask),
             )
             if WAYS == 4:
-                earlier = tl.load(addresses(d_u_plane, pixels, channels), mask & (k > 0), 0.0)
+                earlier = tl.load(addresses(d_u_plane, pixels, channels), only_if(k > 0, mask), 0.0)
             step, slope, loaded = _steps(delta, weights, bias, pixels, exists, channels, mask, R, SOFTPLUS, BF16)
             u, grad, steps = as_rows(u_tile), as_rows(grad_tile), as_rows(step)
             d_drives = [tl.zeros([BLOCK], tl.float32) for _step in steps]
@@ -281,7 +282,7 @@ def backward(
             for n in range(N):
                 rate, h, B_and_C, d_h = ahead[0], ahead[1], shared_rows(ahead[2], BLOCK), d_h_ahead
                 ahead = _fetch(n + 1, rates, state + channels, B, C, pixels, exists, wanted, True, E, N)
-                d_h_ahead = tl.load(carried + (n + 1) * E + channels, wanted & (n + 1 < N), 0.0)
+                d_h_ahead = tl.load(carried + (n + 1) * E + channels, only_if(n + 1 < N, wanted), 0.0)
                 decays, kept, terms = (), (), ()
                 for t in tl.static_range(CHUNK):
                     decay = tl.exp2(steps[t] * (rate * LOG2_E))

@@ -43,6 +43,12 @@ def addresses(plane: tl.tuple, pixels: tl.tensor, columns: tl.tensor) -> tl.tens
 
 
 @triton.jit
+def only_if(condition: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    """`condition & mask`, for a scalar condition. Triton's interpreter would make that integers, and then refuse it."""
+    return tl.where(condition, mask, False)
+
+
+@triton.jit
 def load_tile(plane: tl.tuple, pixels: tl.tensor, columns: tl.tensor, mask: tl.tensor) -> tl.tensor:
     return tl.load(addresses(plane, pixels, columns), mask, 0.0).to(tl.float32)
 

@@ -5,9 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 @contextmanager
@@ -42,7 +40,7 @@ def barrier() -> None:
         group.barrier()
 
 
-def gather(item: T) -> list[T]:
+def gather[T](item: T) -> list[T]:
     """Give every process the items of all, in their order."""
     items: list[Any] = [item] * rank_and_count()[1]
     if group := _torch_distributed():

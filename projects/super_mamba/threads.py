@@ -3,12 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def prefetch(items: Iterable[T]) -> Iterator[T]:
+def prefetch[T](items: Iterable[T]) -> Iterator[T]:
     """Yield each item while another thread makes the next. No item may be None."""
     remaining = iter(items)
     with ThreadPoolExecutor(1) as thread:

@@ -172,10 +172,10 @@ def test_partners_of_one_name_go_by_their_folders(tmp_path):
     ("source", "message"),
     [
         ("nothing/*.png", "matches no images or videos"),
-        ("file:///x.png", "not a local file"),
+        ("file:///x.png", "Give a local file"),
         (np.zeros((2, 9, 9, 3)), r"is float64 \[2, 9, 9, 3\]"),
         (np.zeros((9, 9, 5)), "has 5 bands, and the model takes 1"),
-        (7, "not int"),
+        (7.5, "not float"),
     ],
 )
 def test_a_wrong_source_is_named(detector, source, message):

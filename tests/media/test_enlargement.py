@@ -19,7 +19,7 @@ def enlarged(frame, factor):
 
 
 def scale_of(frame, native_side):
-    return View(Preprocessing(native_side=native_side), ArrayRaster(frame)).without_enlargement().preprocessing.scale
+    return View(Preprocessing(native_side=native_side), ArrayRaster(frame)).at_model_scale().preprocessing.scale
 
 
 def test_only_long_frames_with_soft_edges_shrink():

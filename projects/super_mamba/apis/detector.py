@@ -1,7 +1,7 @@
 """From images to boxes with a trained model."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from mmdet.structures import DetDataSample
 
 from ..errors import InputError
 from ..inference.loading import load_model
+from ..inference.steering import Steering
 from ..media.frames import read_frames
 from ..media.live import PATIENCE
 from ..media.sources import Input, InputSearch, Sources, in_sequences, live_source
@@ -25,6 +26,11 @@ class Detector:
         score_thr: The lowest score to report.
         precision: "fp32", "bf16", or "auto" for bf16 where it is fast.
         slicing: Settings of `Slicing`, such as `dict(size=640)`. They override those of the model's config.
+        only_classes: The names of the classes to report.
+        agnostic: Give one box for an object, whatever its class.
+        bands: Which of each source's bands to use, counted from 1.
+        zoom: Multiplies the model's own scale.
+        gsd: The sources' pixel size in metres, where their files do not say.
     """
 
     def __init__(
@@ -34,8 +40,15 @@ class Detector:
         score_thr: float = 0.25,
         precision: str = "auto",
         slicing: dict[str, Any] | None = None,
+        *,
+        only_classes: str | Sequence[str] | None = None,
+        agnostic: bool = False,
+        bands: Sequence[int] | None = None,
+        zoom: float | None = None,
+        gsd: float | None = None,
     ) -> None:
-        loaded = load_model(model, device, score_thr, precision)
+        steering = Steering(only_classes, agnostic, bands, zoom, gsd)
+        loaded = load_model(model, device, score_thr, precision).steered(steering)
         self.predictor = loaded.predictor(score_thr, slicing)
         self.device = torch.device(loaded.network.device)
         self.classes = loaded.profile.classes

@@ -1,4 +1,4 @@
-"""Running a detector over files, into predictions.json, pictures, videos, GeoJSON and tracks."""
+"""Running a detector over files, into predictions.json, pictures, videos, GeoJSON, tracks and labels."""
 
 import logging
 import re
@@ -43,6 +43,7 @@ class Settings:
     every: int = 1
     track_from: float | None = None  # to track, the lowest score that is reported. The predictor's own is lower.
     reconnect: float = PATIENCE
+    formats: Sequence[str] = ()  # of label files, apart from MOTChallenge's
 
 
 @dataclass
@@ -178,6 +179,10 @@ def predict_files(
     sinks = [predictions, GeoJsonSink(job)]
     if settings.track_from is not None:
         sinks += [tracks, MotSink(job)]
+    if settings.formats:
+        from .sinks.labels import LabelsSink, publish_labels  # the formats' libraries are slow to import
+
+        sinks.append(labels := LabelsSink(job, settings.formats))
     if settings.draw:
         partners = [source.infrared for source in inputs if isinstance(source.infrared, Path)]
         sinks.append(DrawingSink(job, partners, settings.hits_only))
@@ -190,12 +195,15 @@ def predict_files(
         outcome = _joined(gather(_detect_own_share(predictor, inputs, job, sinks, settings)))
         parts = [path for path in gather(predictions.path) if path]
         track_parts = [path for path in gather(tracks.path) if path]
+        entries = [entry for own in gather(labels.entries) for entry in own] if settings.formats else []
         if is_first and (outcome.images or not outcome.failures):
             # A live run cannot be made again, and the run before it may have been one too.
             is_whole = not outcome.failures and not live_source(inputs)
             outcome.notes += publish_predictions(job.out, parts, job.names, is_whole)
             if settings.track_from is not None:
                 outcome.notes += publish_tracks(job.out, track_parts, job, is_whole)
+            if entries:
+                outcome.notes += publish_labels(job, entries, settings.formats)
             job.out.write_list("skipped.txt", search.skipped.lines())
     except BaseException:
         if predictions.path and predictions.path.exists():

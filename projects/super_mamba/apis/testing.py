@@ -1,7 +1,8 @@
 """Scoring a checkpoint on a split."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..errors import InputError
 from ..evaluation.metrics import BoxMetric
 from ..evaluation.results import category_ids_in, to_records
 from ..files import relative_names
+from ..inference.steering import Steering
 from ..labels.outlines import check_oriented_labels
 from ..outputs import OutputFolder
 from ..slicing.settings import Slicing
@@ -45,16 +47,20 @@ def _set_scoring(config: Config, show_dir: Any, protocol: str | None, **settings
     if (changes or show_dir) and not ours:
         subject = "a classifier" if is_classifier(config) else "a test_evaluator with no BoxMetric"
         raise InputError(
-            f"{config.filename} has {subject}, so it takes no --metric, --oriented, --max-dets, --score-thr or "
-            "--show-dir."
+            f"{config.filename} has {subject}, so it takes no --metric, --oriented, --max-dets, --score-thr, "
+            "--only-classes or --show-dir."
         )
     for metric in ours:
         metric.update(changes)
 
 
-def _set_loop(config: Config, precision: str | None, tta: bool) -> None:
+def _set_loop(config: Config, precision: str | None, tta: bool, steering: Steering) -> None:
+    steered = {name: value for name, value in asdict(steering).items() if value is not None and value is not False}
     if kind(config.test_cfg) == "SlicedTestLoop":
-        config.test_cfg.update((dict(precision=precision) if precision else {}) | (dict(mirror=True) if tta else {}))
+        settings = dict(precision=precision, mirror=tta, steering=steered)
+        config.test_cfg.update({name: value for name, value in settings.items() if value})
+    elif steered:
+        raise InputError(f"--{min(steered).replace('_', '-')} needs test_cfg.type=SlicedTestLoop.")
     elif precision or (tta and not ("tta_model" in config and "tta_pipeline" in config)):
         raise InputError(
             "--precision and --tta need test_cfg.type=SlicedTestLoop, or for --tta MMDetection's tta_model."
@@ -66,9 +72,13 @@ def _set_loop(config: Config, precision: str | None, tta: bool) -> None:
         config.model = ConfigDict(**config.tta_model, module=config.model)
 
 
-def _fit(config: Config, source: str | Path, checkpoint: dict, split_name: str | None) -> DataProfile | None:
+def _fit(
+    config: Config, source: str | Path, checkpoint: dict, split_name: str | None, bands: Sequence[int] | None
+) -> DataProfile | None:
     """Fit the config to the checkpoint and the data. Give the checkpoint's profile, if it says what that is."""
     profile = DataProfile.of(checkpoint) if "classes" in checkpoint else None
+    if profile:  # the images' bands are checked against it
+        profile = replace(profile, preprocessing=Steering(bands=bands).preprocessing(profile.preprocessing))
     if "config" in checkpoint and is_classifier(checkpoint["config"]) != is_classifier(config):
         raise InputError(f"Of {source} and {config.filename}, one is a classifier and the other a detector.")
     if kind(config.test_cfg) == "SlicedTestLoop":
@@ -129,6 +139,11 @@ def test(
     score_thr: float | None = None,
     precision: str | None = None,
     slicing: dict[str, Any] | None = None,
+    only_classes: str | Sequence[str] | None = None,
+    agnostic: bool = False,
+    bands: Sequence[int] | None = None,
+    zoom: float | None = None,
+    gsd: float | None = None,
     device: str | None = None,
     launcher: str = "none",
     cfg_options: Options | None = None,
@@ -137,6 +152,7 @@ def test(
 
     The arguments are the options of `super-mamba test`.
     """
+    steering = Steering(only_classes, agnostic, bands, zoom, gsd)
     config = run_config(config, cfg_options, data, work_dir=work_dir, device=device, slicing=slicing)
     choose_device(config.get("device"))  # so that a wrong one is refused before the data is checked
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename or "run").stem, "test")))
@@ -146,9 +162,12 @@ def test(
         raise InputError(f"The metric is {metric!r}. Choose from {', '.join(_PROTOCOLS)}.")
     with processes(launcher, config.get("device")) as config.launcher:
         stored = read_any_checkpoint(checkpoint)
-        _set_scoring(config, show_dir, metric, max_detections=max_dets, score_thr=score_thr, oriented=oriented or None)
-        profile = _fit(config, checkpoint, stored, split)
-        _set_loop(config, precision, tta)
+        scoring: dict[str, Any] = dict(max_detections=max_dets, score_thr=score_thr, oriented=oriented or None)
+        if labels := steering.labels(stored.get("classes", ())):
+            scoring["only_classes"] = [stored["classes"][label] for label in labels]
+        _set_scoring(config, show_dir, metric, **scoring)
+        profile = _fit(config, checkpoint, stored, split, bands)
+        _set_loop(config, precision, tta, steering)
         config.update(resume=False, fine_tune=None, starts_from_base=False)
         config.get("default_hooks", {}).pop("ema", None)  # a checkpoint's weights are already the averaged ones
         dump = OutputFolder(Path(out).parent).writing(Path(out)) if out and is_main_process() else nullcontext(out)

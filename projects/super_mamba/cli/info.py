@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _exported_facts(path: Path) -> dict[str, str]:
     from ..inference.loading import load_model
 
-    network, profile, _ = load_model(path)
+    network, profile, *_ = load_model(path)
     return {"Classes": ", ".join(profile.classes), "Input": str(profile.preprocessing), "Runs on": str(network)}
 
 

@@ -44,6 +44,12 @@ def score(text: str) -> float:
     return value
 
 
+def band_numbers(text: str) -> list[int]:
+    if not all(word.strip().isdecimal() and int(word) for word in text.split(",")):
+        raise argparse.ArgumentTypeError(f"{text} is not a list of bands counted from 1, such as 3,2,1")
+    return list(map(int, text.split(",")))
+
+
 def file_ending_in(*suffixes: str) -> Callable[[str], Path]:
     def file(text: str) -> Path:
         if Path(text).suffix.lower() not in suffixes:
@@ -65,6 +71,14 @@ def add_score_thr(parser: argparse.ArgumentParser, meaning: str) -> None:
 
 def add_inference(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], help="default: auto, which is bf16 where fast")
+    steering = parser.add_argument_group("steering")
+    steering.add_argument("--only-classes", metavar="A,B", help="report only the classes of these names")
+    steering.add_argument("--agnostic", action="store_true", help="one box for an object, whatever its class")
+    steering.add_argument("--bands", type=band_numbers, metavar="3,2,1", help="which of the file's bands, from 1")
+    steering.add_argument("--zoom", type=positive(float), metavar="X", help="multiply the model's own scale")
+    steering.add_argument(
+        "--gsd", type=positive(float), metavar="METRES", help="the source's pixel size, where its file does not say"
+    )
     group = parser.add_argument_group("slicing", "Each default gives way to the `slicing` of the model's config.")
 
     def add(flag: str, setting: str, meaning: str, **details: Any) -> None:
@@ -85,6 +99,10 @@ def add_inference(parser: argparse.ArgumentParser) -> None:
     add("--merge-metric", "metric", "how SAHI's three merges measure overlap", choices=METRICS)
     add("--merge-thr", "threshold", "the least overlap of two boxes of one object", type=float, metavar="X")
     add("--tile-batch", "batch", "tiles at a time; by default it goes by their size", type=int, metavar="N")
+
+
+def steering_from(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("only_classes", "agnostic", "bands", "zoom", "gsd")}
 
 
 def slicing_from(args: argparse.Namespace) -> dict[str, Any]:

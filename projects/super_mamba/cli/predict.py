@@ -4,9 +4,17 @@ import argparse
 from pathlib import Path
 
 from ..errors import InputError
-from .options import add_device_and_launcher, add_inference, add_score_thr, positive, slicing_from
+from .options import add_device_and_launcher, add_inference, add_score_thr, positive, slicing_from, steering_from
 
 WEAK_SHARE = 0.4  # detections down to this share of the lowest reported score still continue a track
+FORMATS = "coco", "yolo", "voc", "dota", "csv", "mot"
+
+
+def _formats(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    if unknown := [name for name in names if name not in FORMATS]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(FORMATS)}")
+    return names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--hits-only", action="store_true", help="draw only the photos and frames that have detections"
     )
     parser.add_argument("--track", action="store_true", help="follow and count the objects, into tracks.csv")
-    parser.add_argument("--format", choices=["mot"], type=str.lower, help="track, for the files in DIR/labels/mot")
+    parser.add_argument(
+        "--format",
+        type=_formats,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help=f"also write labels, under DIR/labels: any of {', '.join(FORMATS)}; mot tracks the objects",
+    )
     parser.add_argument("--every", type=positive(int), default=1, metavar="N", help="look at one frame in N")
     parser.add_argument(
         "--reconnect", type=positive(float), metavar="SECONDS", help="how long to retry a broken stream (default: 30)"
@@ -41,18 +56,21 @@ def run(args: argparse.Namespace) -> None:
     from ..console import console
     from ..distributed import processes
     from ..inference.loading import load_model
+    from ..inference.steering import Steering
     from ..media.live import PATIENCE, is_live
     from ..memory import keep_freed_memory
 
     if args.reconnect and not any(map(is_live, args.sources)):
         raise InputError("--reconnect is for a stream or a camera.")
-    is_tracking = args.track or args.format == "mot"
+    is_tracking = args.track or "mot" in args.format
     least_score = args.score_thr * (WEAK_SHARE if is_tracking else 1)
     track_from = args.score_thr if is_tracking else None
-    settings = Settings(not args.no_draw, args.hits_only, args.every, track_from, args.reconnect or PATIENCE)
+    formats = [name for name in dict.fromkeys(args.format) if name != "mot"]
+    settings = Settings(not args.no_draw, args.hits_only, args.every, track_from, args.reconnect or PATIENCE, formats)
+    steering = Steering(**steering_from(args))
     keep_freed_memory()
     with processes(args.launcher, args.device, patience_hours=24):  # one may have a far longer video than the others
-        model = load_model(args.model, args.device, least_score, args.precision or "auto")
+        model = load_model(args.model, args.device, least_score, args.precision or "auto").steered(steering)
         predictor = model.predictor(least_score, slicing)
         console.print(f"Device: {model.network.device}. {model.network}.")
         outcome = predict_files(predictor, model.profile, args.sources, args.out, settings, args.infrared)

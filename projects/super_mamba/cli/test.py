@@ -4,7 +4,14 @@ import argparse
 from pathlib import Path
 
 from .evaluate import add_scoring, print_metrics
-from .options import add_config_and_data, add_device_and_launcher, add_inference, file_ending_in, slicing_from
+from .options import (
+    add_config_and_data,
+    add_device_and_launcher,
+    add_inference,
+    file_ending_in,
+    slicing_from,
+    steering_from,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,5 +54,6 @@ def run(args: argparse.Namespace) -> None:
         device=args.device,
         launcher=args.launcher,
         cfg_options=args.cfg_options,
+        **steering_from(args),
     )
     print_metrics(metrics)

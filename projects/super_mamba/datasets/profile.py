@@ -4,17 +4,21 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ..console import tracked
 from ..errors import InputError
 from ..identity import ClassIndex, distinct_classes
 from ..labels.coco_file import shared_split
 from ..labels.scenes import Scene, Split
+from ..media.georeference import pixel_size
 from ..media.opening import open_raster, read_header
 from ..media.preprocessing import Preprocessing, has_transparency
 from ..media.rasters import MAX_PIXELS, require_at_most
 from .scaling import choose_scale, object_sides
 
 LAST_BANDS_TO_LOOK_AT = 8
+GSD_SAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -91,8 +95,17 @@ def check_images(split: Split, model_bands: int | None = None) -> int:
 
 
 def require_bands(split: Split, found: int, preprocessing: Preprocessing) -> None:
-    if found != preprocessing.bands and {found, preprocessing.bands} != {1, 3}:
+    if not preprocessing.file_bands and not preprocessing.takes(found):
         raise InputError(f"The images of {split.path} have {found} bands, and the model takes {preprocessing.bands}.")
+
+
+def gsd_range(split: Split) -> list[float] | None:
+    """Give the finest and the coarsest usual pixel size in metres, if most images' labels or files tell theirs."""
+    scenes = split.scenes[:: -(-len(split.scenes) // GSD_SAMPLES)]
+    known = [size for x in scenes if (size := x.gsd or pixel_size(x.path, *scene_size(x)))]
+    if 2 * len(known) < len(scenes):
+        return None
+    return [float(f"{size:.4g}") for size in np.percentile(known, [5, 95], method="nearest")]
 
 
 def profile_split(
@@ -105,6 +118,8 @@ def profile_split(
     if greyscale and bands not in (1, 3):
         raise InputError(f"greyscale=True is for colour images, and those of {split.path} have {bands} bands.")
     trained_side = max(max(scene_size(scene)) for scene in split.scenes) if longest_side else None
-    preprocessing = Preprocessing(1 if greyscale else bands, scale, longest_side, trained_side=trained_side)
+    preprocessing = Preprocessing(
+        1 if greyscale else bands, scale, longest_side, trained_side=trained_side, gsd_range=gsd_range(split)
+    )
     classes = distinct_classes(split.category_ids)
     return DataProfile(classes, [split.category_ids[name] for name in classes], preprocessing)

@@ -13,6 +13,7 @@ from ..datasets.transforms import only_loading
 from ..errors import InputError
 from ..inference.mirroring import with_mirror_images
 from ..inference.predictor import Predictor, Result
+from ..inference.steering import Steering
 from ..inference.torch_network import TorchNetwork, selects_boxes_itself
 from ..media.frames import read_image
 from ..media.preprocessing import Preprocessing
@@ -45,18 +46,21 @@ class _SlicedScoring:
     evaluator: Any
     preprocessing: Preprocessing | None
 
-    def _set_up(self, precision: str, mirror: bool = False) -> None:
+    def _set_up(self, precision: str, mirror: bool = False, steering: dict | None = None) -> None:
+        self.steering = Steering(**steering or {})
         self.precision = precision
         self.mirror = mirror
         self.slicing = Slicing.of(self.runner.cfg.get("slicing"))
         self.preprocessing = only_loading(self.dataloader.dataset)
         model = bare_model(self.runner)
-        if self.preprocessing is None and (self.slicing != Slicing() or precision != "auto" or mirror):
-            raise InputError(f"slicing, precision and --tta need a {self.stage} pipeline that only has LoadImage.")
+        if self.preprocessing is None and (self.slicing != Slicing() or precision != "auto" or mirror or steering):
+            raise InputError(
+                f"slicing, steering, precision and --tta need a {self.stage} pipeline that only has LoadImage."
+            )
         if self.preprocessing:  # the network is called without the model's own reversal of the colours
             is_reversed = getattr(model.data_preprocessor, "_channel_conversion", False)
             is_bgr = self.preprocessing.bgr != is_reversed and self.preprocessing.bands == 3
-            self.preprocessing = replace(self.preprocessing, bgr=is_bgr)
+            self.preprocessing = self.steering.preprocessing(replace(self.preprocessing, bgr=is_bgr))
         if self.preprocessing and not selects_boxes_itself(model):
             Selection.of(model.bbox_head.test_cfg)  # it refuses what it cannot honour, before any training
 
@@ -72,7 +76,8 @@ class _SlicedScoring:
         images = list(self.dataloader.sampler)
         records = map(dataset.get_data_info, images)
         sources = [read_image(record["img_path"], record.get("partner"), preprocessing) for record in records]
-        results = Predictor(network, self.slicing).run(sources)
+        network = self.steering.network(network, dataset.metainfo.get("classes", ()))
+        results = Predictor(network, self.slicing, agnostic=self.steering.agnostic).run(sources)
         for index, record in enumerate(map(dataset.get_data_info, images)):
             runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=record)
             sample = _scored_sample(next(results), record)
@@ -98,15 +103,21 @@ class SlicedValLoop(_SlicedScoring, ValLoop):
 
 @LOOPS.register_module()
 class SlicedTestLoop(_SlicedScoring, TestLoop):
-    """With `mirror`, the network also sees each image's mirror image."""
+    """With `mirror`, the network also sees each image's mirror image. `steering` has settings of `Steering`."""
 
     stage = "test"
 
     def __init__(
-        self, runner: Any, dataloader: Any, evaluator: Any, precision: str = "auto", mirror: bool = False
+        self,
+        runner: Any,
+        dataloader: Any,
+        evaluator: Any,
+        precision: str = "auto",
+        mirror: bool = False,
+        steering: dict | None = None,
     ) -> None:
         super().__init__(runner, dataloader, evaluator)
-        self._set_up(precision, mirror)
+        self._set_up(precision, mirror, steering)
 
     def run(self) -> dict:
         return self._score(self.preprocessing) if self.preprocessing else super().run()

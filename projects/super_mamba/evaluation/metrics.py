@@ -30,6 +30,7 @@ class BoxMetric(GatheredMetric):
     """COCO's AP against `ann_file`, by class and size, with no cap on detections unless `max_detections` is set.
 
     With `oriented`, polygons are compared, and with `oriented=False` upright boxes. By default that goes by the model.
+    With `only_classes`, the objects of other classes are not scored.
     After each evaluation, `detections` and `report` hold what it scored and its curves.
     """
 
@@ -42,10 +43,13 @@ class BoxMetric(GatheredMetric):
         score_thr: float = 0.25,
         max_detections: int | None = None,
         oriented: bool | None = None,
+        only_classes: Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
         self.split = shared_split(Path(ann_file))
+        if only_classes is not None:
+            self.split = self.split.with_only(only_classes)
         self.score_thr = score_thr
         self.max_detections = max_detections
         self.oriented = oriented

@@ -1,5 +1,6 @@
 """From a checkpoint or an ONNX file to a model that is ready to predict. An ONNX file needs no PyTorch."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,16 +9,23 @@ from ..errors import InputError
 from ..slicing.settings import Slicing
 from .onnx_network import OnnxNetwork
 from .predictor import Predictor
+from .steering import Steering
 
 
 class LoadedModel(NamedTuple):
     network: Any  # a TorchNetwork or an OnnxNetwork
-    profile: DataProfile
+    profile: DataProfile  # with the bands and the scale that `steering` asks for
     slicing: dict | None  # its config's settings
+    steering: Steering = Steering()
+
+    def steered(self, steering: Steering) -> "LoadedModel":
+        profile = replace(self.profile, preprocessing=steering.preprocessing(self.profile.preprocessing))
+        return self._replace(profile=profile, steering=steering)
 
     def predictor(self, score_thr: float, slicing: dict[str, Any] | None = None) -> Predictor:
         """Make a predictor. The settings in `slicing` override the model's own."""
-        return Predictor(self.network, Slicing.of(self.slicing, slicing), score_thr)
+        network = self.steering.network(self.network, self.profile.classes)
+        return Predictor(network, Slicing.of(self.slicing, slicing), score_thr, self.steering.agnostic)
 
 
 def is_exported(model: str | Path) -> bool:

@@ -41,6 +41,7 @@ class Predictor:
     network: Network
     slicing: Slicing
     score_thr: float = 0  # applied after merging, which lowers the scores of unfinished pieces
+    agnostic: bool = False  # merge the tiles' boxes whatever their classes
 
     def run(
         self,
@@ -64,7 +65,8 @@ class Predictor:
             try:
                 if isinstance(frame, InputError):
                     raise frame
-                detections = detect(self.network, frame.view, self.slicing, partial(on_progress, index, frame))
+                report = partial(on_progress, index, frame)
+                detections = detect(self.network, frame.view, self.slicing, report, self.agnostic)
             except InputError as error:
                 on_error(error)
                 failed = index

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,27 +13,36 @@ from ..errors import InputError
 from ..files import absolute, relative_path, replacing
 from ..identity import class_name
 from ..memory import without_collection
-from .scenes import Box, Corners, Scene, Split, bounds, require_few_enough_boxes, rotated_outline
+from .scenes import Box, Corners, Scene, Split, bounds, outline_of, require_few_enough_boxes, rotated_outline
 from .text import numbers, read_json
 
 
-def split_json(folder: Path, scenes: list[Scene], classes: list[str], info: dict | None = None) -> bytes:
+def _file_names(scene: Scene, from_here: Callable[[Path], Path]) -> dict[str, str]:
+    files = {"file_name": scene.path, "infrared_file_name": scene.partner}
+    return {key: (from_here(file.parent) / file.name).as_posix() for key, file in files.items() if file}
+
+
+def split_json(folder: Path | None, scenes: Sequence[Scene], classes: Sequence[str], info: dict | None = None) -> bytes:
     """Give the content of a label file that is to lie in `folder`.
 
     An ignored region becomes a crowd box of each class that it stands for, which every COCO scorer understands.
+    With no folder, the file is for a labelling tool. Images then go by their `file_name`, and an upright box gets no
+    polygon, which the tool would import in its place.
     """
     ids = {name: number for number, name in enumerate(classes, 1)}
-    from_here = cache(lambda image_folder: relative_path(absolute(image_folder), folder.resolve()))
+    from_here = cache(lambda image_folder: relative_path(absolute(image_folder), Path(folder or "").resolve()))
     images: list[dict] = []
     annotations: list[dict] = []
     for image_id, scene in enumerate(scenes, 1):
-        files = {"file_name": scene.path, "infrared_file_name": scene.partner}
-        names = {key: (from_here(file.parent) / file.name).as_posix() for key, file in files.items() if file}
+        names = _file_names(scene, from_here) if folder else dict(file_name=scene.file_name)
         images.append(dict(id=image_id, **names, width=scene.width, height=scene.height))
         if scene.sequence:
             images[-1].update(sequence=scene.sequence, frame=scene.frame)
+        if scene.gsd:
+            images[-1]["gsd"] = scene.gsd
         for box in scene.boxes:
             left, top, right, bottom = box.corners
+            outline = [outline_of(box.corners)] if folder else []
             for name in classes if box.name is None else [box.name]:
                 annotations.append(
                     dict(
@@ -42,13 +51,15 @@ def split_json(folder: Path, scenes: list[Scene], classes: list[str], info: dict
                         category_id=ids[name],
                         bbox=[left, top, right - left, bottom - top],
                         area=box.size_area,
-                        segmentation=box.polygons or [[left, top, right, top, right, bottom, left, bottom]],
+                        segmentation=box.polygons or outline,
                         iscrowd=int(box.ignored),
                         difficult=box.difficult,
                     )
                 )
                 if box.track_id is not None:
                     annotations[-1]["track_id"] = box.track_id
+                if box.score is not None:
+                    annotations[-1]["score"] = box.score
     categories = [dict(id=number, name=name) for name, number in ids.items()]
     return json.dumps(dict(info=info or {}, images=images, annotations=annotations, categories=categories)).encode()
 
@@ -121,7 +132,8 @@ def _scene(image: dict, folder: Path) -> Scene:
     width, height = (int(float(image.get(side) or 0)) for side in ("width", "height"))
     sequence = str(image["sequence"]) if "sequence" in image else None
     frame = image["frame"] if isinstance(image.get("frame"), int) else None
-    return Scene(folder / name, width, height, [], partner, image["id"], name, sequence, frame)
+    gsd = image["gsd"] if isinstance(image.get("gsd"), int | float) and 0 < image["gsd"] < math.inf else None
+    return Scene(folder / name, width, height, [], partner, image["id"], name, sequence, frame, gsd)
 
 
 def _is_polygon(values: Any) -> bool:

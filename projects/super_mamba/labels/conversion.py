@@ -12,13 +12,13 @@ import shapely
 
 from ..console import tracked
 from ..errors import InputError
-from ..folders import walk
+from ..folders import Skipped, walk
 from ..identity import ClassIndex, distinct_classes, folded
 from ..media.opening import has_image_suffix, read_header
 from ..media.sources import find_partners
-from .hold_out import DEFAULT, HoldOut, hold_out
+from .hold_out import DEFAULT, HoldOut
 from .scenes import Box, Scene, require_few_enough_boxes
-from .source import SourceFolder
+from .source import IMAGES_ELSEWHERE, SourceFolder
 from .splits import Splits
 
 NAMES_IN_A_NOTE = 5
@@ -62,7 +62,9 @@ class Conversion:
     clipped: int = 0
     dropped: list[str] = field(default_factory=list)  # where each box was, and why it was dropped
     notes: list[str] = field(default_factory=list)
-    _places: dict[int, str] = field(default_factory=dict)  # where each box was, by its id
+    skipped: Skipped = field(default_factory=Skipped)  # the files that no source used, once all are read
+    places: dict[int, str] = field(default_factory=dict)  # where each box was, by its id
+    recipe: HoldOut = DEFAULT  # how to make the splits that the source lacks
 
     @contextmanager
     def dropping_bad_row(self, where: str) -> Iterator[None]:
@@ -82,7 +84,7 @@ class Conversion:
         self.clipped += corners != box.corners
         box.corners = corners
         scene.boxes.append(box)
-        self._places[id(box)] = where
+        self.places[id(box)] = where
         require_few_enough_boxes([scene], self.source.path)
 
     def read_splits(self, splits: Splits, read_scene: Callable[[Path], Scene]) -> None:
@@ -132,7 +134,7 @@ class Conversion:
         self.source.use(partners)
         self.source.skip(files, "not the partner of a labelled image")
 
-    def _drop_repeated_boxes(self) -> None:
+    def drop_repeated_boxes(self) -> None:
         for scene in self.scenes():
             if len({box.corners for box in scene.boxes}) == len(scene.boxes):
                 continue
@@ -140,7 +142,7 @@ class Conversion:
             for box in scene.boxes:
                 first = distinct.setdefault((box.corners, box.name, box.ignored, box.track_id, str(box.polygons)), box)
                 if first is not box:
-                    self.dropped.append(f"{self._places[id(box)]}: it repeats an earlier box")
+                    self.dropped.append(f"{self.places[id(box)]}: it repeats an earlier box")
             scene.boxes = list(distinct.values())
 
     def _name_bad_polygons(self) -> None:
@@ -150,10 +152,10 @@ class Conversion:
         points = np.array([value for _, polygon in outlines for value in polygon], float).reshape(-1, 2)
         owners = np.repeat(range(len(outlines)), [len(polygon) // 2 for _, polygon in outlines])
         is_valid = shapely.is_valid(shapely.polygons(shapely.linearrings(points, indices=owners)))
-        places = list({self._places[id(outlines[index][0])] for index in np.flatnonzero(~is_valid)})
+        places = list({self.places[id(outlines[index][0])] for index in np.flatnonzero(~is_valid)})
         self.note_some(places, "Polygons that cross themselves or have no area, whose upright bounds are kept")
 
-    def _keep_splits_apart(self) -> None:
+    def keep_splits_apart(self) -> None:
         """Take out of train the images that another split has too, also under another name through a link."""
         files = {name: {scene.path.resolve(): scene for scene in reversed(x)} for name, x in self.splits.items()}
         train = files.get("train", {})
@@ -168,34 +170,23 @@ class Conversion:
         self.source.skip((scene.path for scene in self.scenes()), "the same file as another image")
         self.splits = {name: list(scenes.values())[::-1] for name, scenes in files.items()}
 
-    def _name_classes_with_no_examples(self) -> None:
-        learned = {box.name for scene in self.splits.get("train", ()) for box in scene.boxes if not box.ignored}
-        if "train" in self.splits and (others := [name for name in self.classes if name not in learned]):
-            self.notes.append(
-                f"Warning: these classes have no boxes in train, so cannot be learned: {', '.join(others)}."
-            )
-
     def finish(self, recipe: HoldOut = DEFAULT) -> "Conversion":
-        """Check the whole, keep held-out images out of train, and make a val split where there is none."""
+        """Check the whole, and keep held-out images out of train. Missing splits are made later, by `recipe`."""
         path = self.source.path
         self.splits = {name: scenes for name, scenes in self.splits.items() if scenes}
         if not self.splits and not self.dropped:
-            raise InputError(" ".join([f"{path} has no labelled images.", *self.source.unused().summary()[-3:]]))
+            advice = [] if self.source.images() else [IMAGES_ELSEWHERE]
+            raise InputError(
+                " ".join([f"{path} has no labelled images.", *self.source.unused().summary()[-3:], *advice])
+            )
         boxes = self.boxes()
         if self.dropped and not boxes:
             raise InputError(f"{path} has no usable boxes. {self.dropped[0]}.")
         if boxes and all(max(box.corners) <= 1.001 for box in boxes):
-            raise InputError(f"{self._places[id(boxes[0])]}: the boxes are shares of the image's size, not pixels.")
-        self._keep_splits_apart()
-        self._drop_repeated_boxes()
+            raise InputError(f"{self.places[id(boxes[0])]}: the boxes are shares of the image's size, not pixels.")
+        self.keep_splits_apart()
+        self.drop_repeated_boxes()
         self._name_bad_polygons()
-        if "train" in self.splits and "val" not in self.splits:
-            shares = {name: share for name, share in recipe.shares.items() if name not in self.splits}
-            made = hold_out(self.source, self.splits["train"], recipe._replace(shares=shares))
-            self.splits |= {name: scenes for name, scenes in made.items() if scenes}
-            for name in filter(made.get, shares):
-                self.notes.append(f"The source has no {name} split. Images held out for it: {len(made[name])}.")
-        self.splits = {name: self.splits[name] for name in ("train", "val", "test") if name in self.splits}
-        self._name_classes_with_no_examples()
+        self.recipe = recipe
         self.source.use(file for scene in self.scenes() for file in (scene.path, scene.partner) if file)
         return self

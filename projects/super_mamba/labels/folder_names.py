@@ -9,6 +9,7 @@ from ..identity import IMAGE_FOLDER
 
 LABEL_FOLDER = re.compile(r"labels?|annotations?|annos?|anns?|labeltxt.*|masks?")
 MASK_FOLDER = re.compile(r"masks?|segmentation(class|object)")
+MAY_HOLD_MASKS = re.compile(r"(.*[ _-])?(masks?|labels?|gts?|ground[ _-]?truths?|segmentation(class)?)([ _-].*)?")
 _SPELLINGS = {
     "train": "train|training|trn|训练",
     "val": "val|valid|validation|validate|validating|eval|evaluation|验证",

@@ -10,7 +10,7 @@ from numpy import ndarray
 from ..errors import InputError
 from ..structures import Instances
 from ..structures.rectangles import is_simple, signed_areas, smallest_rectangles
-from .scenes import Box, Split
+from .scenes import Box, Split, outline_of
 
 LEAST_AREA = 1e-6  # in square pixels; less is the rounding of a line
 _REMEDY = "Their smallest rectangles, or else their upright boxes, are used."
@@ -19,8 +19,7 @@ _REMEDY = "Their smallest rectangles, or else their upright boxes, are used."
 def _points(box: Box) -> list[float]:
     """Give the coordinates of all of a box's polygons, without a last point that only closes the ring."""
     if not box.polygons:
-        left, top, right, bottom = box.corners
-        return [left, top, right, top, right, bottom, left, bottom]
+        return outline_of(box.corners)
     points = box.polygons[0] if len(box.polygons) == 1 else [value for part in box.polygons for value in part]
     return points[:-2] if points[:2] == points[-2:] else points
 

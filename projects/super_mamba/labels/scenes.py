@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import InputError
+from ..identity import folded
 
 Corners = tuple[float, float, float, float]  # left, top, right, bottom, in pixels
 MAX_BOXES_AN_IMAGE = 100_000  # DOTA's most crowded scenes have tens of thousands of objects
+POINT_SIZE = 12  # the side of the box that stands for a labelled point
 
 
 @dataclass(slots=True)
@@ -20,6 +22,7 @@ class Box:
     polygons: list[list[float]] | None = None  # each is x, y, x, y...; None is the box's own outline
     area: float | None = None  # the object's own, where its labels give it
     track_id: int | None = None  # the same for one object in every frame of its sequence
+    score: float | None = None  # of a predicted label
 
     @property
     def size_area(self) -> float:
@@ -39,6 +42,7 @@ class Scene:
     file_name: str = ""  # as its COCO file has it
     sequence: str | None = None  # the video or the folder that it is a frame of
     frame: int | None = None  # its place there, from 0
+    gsd: float | None = None  # a pixel's size in metres, where the labels give it
 
     def inside(self, box: Box) -> Corners | None:
         """Give the part of a box inside the image, or None if that has no area. A size of 0 is unknown."""
@@ -52,6 +56,13 @@ class Split:
     category_ids: dict[str, int | str]  # by class name
     info: dict
     groups: set[str] = field(default_factory=set)  # the categories that are others' supercategory
+
+    def with_only(self, classes: Iterable[str]) -> "Split":
+        """Give a copy without the boxes of any other class."""
+        wanted = set(map(folded, classes))
+        names = {name for name in self.category_ids if folded(name) in wanted}
+        scenes = [replace(scene, boxes=[box for box in scene.boxes if box.name in names]) for scene in self.scenes]
+        return replace(self, scenes=scenes)
 
 
 def clipped(corners: Corners, width: float, height: float) -> Corners | None:
@@ -74,6 +85,15 @@ def bounds(points: list[float]) -> Corners:
     x = points[::2]
     y = points[1::2]
     return min(x), min(y), max(x), max(y)
+
+
+def outline_of(corners: Corners) -> list[float]:
+    left, top, right, bottom = corners
+    return [left, top, right, top, right, bottom, left, bottom]
+
+
+def box_around(x: float, y: float, width: float, height: float) -> Corners:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
 def polygon_box(polygon: list[float], name: str | None, difficult: int = 0) -> Box:

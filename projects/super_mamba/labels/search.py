@@ -4,19 +4,29 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from itertools import takewhile
-from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
 from ..files import absolute
 from ..identity import ImageIndex, folded, name_parts
 from ..media.opening import IMAGE_SUFFIXES
 from .folder_names import is_image_folder, is_label_folder, split_name, split_of_folders
+from .scenes import Scene
 from .source import SourceFolder
 from .text import read_label_file
 
 Stem = Callable[[Path], str]  # from a label file to its image's stem
 Naming = Callable[[Path], Sequence[str]]  # from a file to the folders that tell it from its namesakes
+
+
+def label_names(scenes: Sequence[Scene], suffix: str) -> list[str]:
+    """Name each scene's label file after its `file_name`."""
+    names = [str(PurePosixPath(scene.file_name).with_suffix(suffix)) for scene in scenes]
+    owners: dict[str, Scene] = {}
+    for name, scene in zip(names, scenes, strict=True):
+        if (first := owners.setdefault(folded(name), scene)) is not scene:
+            raise InputError(f"{first.file_name} and {scene.file_name} would share the label file {name}. Rename one.")
+    return names
 
 
 def _folders_above(files: Iterable[Path]) -> set[Path]:
@@ -90,9 +100,10 @@ class _LabelPairing:
 
 
 def pair_labels(
-    source: SourceFolder, label_files: Sequence[Path], images: Sequence[Path], stem: Stem = attrgetter("stem")
+    source: SourceFolder, label_files: Sequence[Path], images: Sequence[Path], stem: Stem | None = None
 ) -> dict[Path, Path]:
     """Give each image's label file, where it has one. They have one stem, and no folders that contradict each other."""
+    stem = stem or (lambda file: Path(source.original_name(file.name)).stem)
     pairs = _LabelPairing(source, label_files, images, stem).run()
     source.use(pairs.values())
     return pairs

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import filterfalse
 from pathlib import Path
 
 from ..errors import InputError
@@ -133,7 +134,7 @@ def find_splits(source: SourceFolder, labels: Mapping[Path, Path | None], stated
     elif rest:
         splits["train"] = rest
     if "val" not in splits:
-        for image in source.images():
+        for image in filterfalse(source.borrowed.__contains__, source.images()):
             if split_of_folders(source.own_parts(image)[:-1]) == SplitName("val", True) and image not in placed:
                 raise InputError(f"{image.parent} looks like the val split, but none of its images has labels.")
     return splits

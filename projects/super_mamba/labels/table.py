@@ -1,14 +1,16 @@
-"""Reading a CSV file of labels: what its columns mean, and the object in each row."""
+"""CSV files of labels: what their columns mean, the object in each row, and text that stays text."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
-from .scenes import Corners, bounds
+from ..identity import class_name
+from .scenes import Box, bounds, box_around, polygon_box
 from .text import numbers, read_text
 
 MOST_TITLE_LINES = 20
@@ -29,8 +31,12 @@ _COLUMNS = {
     "width": "bboxwidth boxwidth bbwidth bboxw w width",
     "height": "bboxheight boxheight bbheight bboxh h height",
 }
+QUAD = tuple(f"{axis}{corner}" for corner in "1234" for axis in "xy")
+_COLUMNS |= {name: name for name in QUAD}
+_FORMULA = re.compile(r"'*([\t\r]|\s*[=+@-])")
 # The ways to give an object's place, in the order in which they are tried.
 _SHAPES = (
+    QUAD,
     ("left", "top", "right", "bottom"),
     ("cx", "cy", "width", "height"),
     ("left", "top", "width", "height"),
@@ -38,6 +44,26 @@ _SHAPES = (
     ("cx", "cy"),
     ("x", "y"),
 )
+
+
+def as_text(text: str) -> str:
+    """Keep a spreadsheet from taking a name for a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def csv_bytes(rows: Iterable[Sequence[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def column_names(meaning: str) -> list[str]:
+    return _COLUMNS[meaning].split()
 
 
 class NoLabelColumns(InputError):
@@ -96,7 +122,7 @@ class LabelTable:
             raise InputError(f"{self.path}, line {line} cannot be read as CSV: {error}.") from error
 
     def _cells(self, row: list[str]) -> dict[str, str]:
-        return {meaning: row[index] if index < len(row) else "" for meaning, index in self._columns.items()}
+        return {meaning: from_text(row[index]) if index < len(row) else "" for meaning, index in self._columns.items()}
 
     def _place(self, cells: dict[str, str]) -> list[str]:
         return [cells[meaning] for meaning in self.shape]
@@ -112,15 +138,17 @@ class LabelTable:
     def has_points(self) -> bool:
         return len(self.shape) == 2
 
-    def corners(self, cells: dict[str, str], point_size: float) -> Corners | None:
+    def box(self, cells: dict[str, str], default_class: str, point_size: float) -> Box | None:
         """Give a row's box, or None if the row only says that its image has no objects."""
         place = self._place(cells)
         if not any(place):
             return None
         x, y, *rest = numbers(cell.replace(",", ".") for cell in place)
+        name = class_name(cells.get("class", default_class))
+        if self.shape == QUAD:
+            return polygon_box([x, y, *rest], name)
         if "right" in self.shape:
-            return bounds([x, y, *rest])
+            return Box(bounds([x, y, *rest]), name)
         width, height = rest or (point_size, point_size)
-        if self.has_points or "cx" in self.shape:
-            return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return x, y, x + width, y + height
+        is_centre = self.has_points or "cx" in self.shape
+        return Box(box_around(x, y, width, height) if is_centre else (x, y, x + width, y + height), name)

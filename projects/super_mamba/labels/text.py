@@ -1,10 +1,14 @@
-"""Reading label files, within their limits of size."""
+"""Reading label files, within their limits of size, and writing their text."""
 
 import json
 import math
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from lxml import etree
 
 from ..errors import InputError
 
@@ -27,6 +31,22 @@ def read_json(path: Path) -> Any:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}.") from error
+
+
+def read_xml(path: Path, limit: int = MAX_TEXT_BYTES) -> Any:
+    """Give the root element, with every tag in lower case and without its namespace."""
+    content = read_label_file(path, limit).removeprefix(BOM_UTF8).lstrip()
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
+    try:
+        root = etree.fromstring(content, parser)
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{path} cannot be read as XML: {error.msg}.") from error
+    definitions = root.getroottree().docinfo.internalDTD
+    if definitions is not None and definitions.entities():
+        raise InputError(f"{path} cannot be read as XML: it defines entities.")
+    for element in root.iter(etree.Element):
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
 
 
 def read_text(path: Path) -> str:
@@ -54,3 +74,17 @@ def numbers(words: Iterable[Any]) -> list[float]:
             raise ValueError(f"{word!r} is not a number")
         values.append(value)
     return values
+
+
+def decimal(value: float, places: int = 2) -> str:
+    """Write a number with no exponent and no needless zeros."""
+    return f"{value:z.{places}f}".rstrip("0").rstrip(".")
+
+
+def without_controls(text: str) -> str:
+    """Replace what XML cannot hold."""
+    return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
+
+
+def text_lines(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")

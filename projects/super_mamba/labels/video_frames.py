@@ -11,10 +11,15 @@ from ..errors import InputError
 from ..media.videos import Video
 from ..outputs import OutputFolder
 from .scenes import Scene
+from .source import SourceFolder
 
 
-def save_frames(video: Path, numbers: Collection[int], folder: Path, out: OutputFolder) -> Iterator[tuple[int, Scene]]:
-    """Write the frames of these numbers, counted from 0, into `folder` as PNG. Yield each that the video has."""
+def save_frames(
+    video: Path, numbers: Collection[int], source: SourceFolder, out: OutputFolder
+) -> Iterator[tuple[int, Scene]]:
+    """Write the frames of these numbers, counted from 0, under `out`/frames as PNG. Yield each that the video has."""
+    parts = source.own_parts(video)
+    folder = out.path.joinpath("frames", *parts)
     last = max(numbers)
     with closing(Video(video)) as frames:
         for number, (raster, _) in enumerate(frames):
@@ -27,6 +32,6 @@ def save_frames(video: Path, numbers: Collection[int], folder: Path, out: Output
                 path = folder / f"{video.stem}_{number:06d}.png"
                 with out.writing(path) as scratch:
                     scratch.write_bytes(content.tobytes())
-                yield number, Scene(path, raster.width, raster.height)
+                yield number, Scene(path, raster.width, raster.height, sequence="/".join(parts), frame=number)
             if number >= last:
                 return

@@ -52,7 +52,7 @@ def _video_rasters(path: Path, every: int) -> Iterator[tuple[Raster, Position]]:
             yield raster, Position(count * every, time, video.length, video.rate / every, video.pixel_aspect)
 
 
-def _rasters(content: Content, model_bands: int, every: int) -> Iterator[tuple[Raster, Position | None]]:
+def _rasters(content: Content, model_bands: int | None, every: int) -> Iterator[tuple[Raster, Position | None]]:
     if isinstance(content, np.ndarray):
         yield ArrayRaster(content), None
     elif isinstance(content, LiveSource):
@@ -78,10 +78,11 @@ def read_image(path: Path | str, partner: Path | str | None, preprocessing: Prep
 def read_frames(source: Input, preprocessing: Preprocessing, every: int = 1) -> Iterator[Frame]:
     """Yield an input's first frame, and then one in `every`."""
     if source.infrared is None:
-        for raster, position in _rasters(source.content, preprocessing.bands, every):
+        for raster, position in _rasters(source.content, preprocessing.pages_as_bands(preprocessing.bands), every):
             yield Frame(View(preprocessing, raster), position, source.number)
         return
-    for colour, infrared in zip_longest(_rasters(source.content, 3, every), _rasters(source.infrared, 1, every)):
+    colours = _rasters(source.content, preprocessing.pages_as_bands(3), every)
+    for colour, infrared in zip_longest(colours, _rasters(source.infrared, 1, every)):
         if colour is None or infrared is None or (colour[1] is None) != (infrared[1] is None):
             content, partner = (part if isinstance(part, Path) else "an array" for part in source[:2])
             raise InputError(f"{partner} is not as long as its partner {content}.")

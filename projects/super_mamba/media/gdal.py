@@ -1,4 +1,4 @@
-"""Reading rasters by window with GDAL, through rasterio."""
+"""Reading and writing rasters by window with GDAL, through rasterio."""
 
 import os
 import threading
@@ -43,6 +43,21 @@ def using_gdal(path: Path, side_files: bool = False) -> Iterator[None]:
 def open_dataset(address: Path | str, driver: str) -> Any:
     with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         return rasterio.open(address, driver=driver)
+
+
+def save_window(path: Path, pixels: np.ndarray, to_map: Any, crs: Any, left: int, top: int) -> None:
+    """Write a part of a georeferenced image as a GeoTIFF. Its top left pixel is at `left` and `top` in the whole."""
+    height, width, count = pixels.shape
+    place = dict(crs=crs, transform=to_map @ rasterio.Affine.translation(left, top))
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
+        rasterio.open(
+            path, "w", "GTiff", width, height, count, dtype=pixels.dtype, compress="deflate", **place
+        ) as file,
+    ):
+        file.write(np.ma.getdata(pixels).transpose(2, 0, 1))
+        if np.ma.is_masked(pixels):
+            file.write_mask(~np.ma.getmaskarray(pixels).all(2))
 
 
 class GdalRaster(Raster):

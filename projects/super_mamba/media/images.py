@@ -57,6 +57,11 @@ class PillowFile:
             image = image if image.mode == mode else image.convert(mode)  # which would copy it
         return np.array(image)
 
+    def draft(self, side: int) -> None:
+        """Let a JPEG be decoded faster, in grey and at a fraction of its size that is still `side` pixels or more."""
+        if self._image.draft("L", (side, side)) and self._image.mode == "L":
+            self._bands = 1
+
     def rasters(self, model_bands: int | None) -> Iterator[Raster]:
         require_at_most(MAX_PIXELS, self.header.width, self.header.height, self._path)
         for number in range(self.frame_count(model_bands)):

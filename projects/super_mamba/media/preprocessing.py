@@ -1,9 +1,11 @@
 """From a sensor's pixels to the 8-bit bands that the network takes. A checkpoint stores these settings."""
 
 import copy
+import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -11,6 +13,7 @@ import numpy as np
 
 from ..errors import InputError
 from .enlargement import enlargement, may_be_enlarged
+from .georeference import pixel_size
 from .opening import open_raster
 from .rasters import MAX_PIXELS, ArrayRaster, Raster, Window, require_at_most
 from .stretch import MID_GREY, Stretch
@@ -18,7 +21,10 @@ from .stretch import MID_GREY, Stretch
 # A drawn picture shrinks to these, for memory and because JPEG has a longest side.
 MAX_PICTURE_PIXELS = 32_000_000
 MAX_PICTURE_SIDE = 65_000
+MOST_ZOOM = 16
+SAME_RESOLUTION = 1.1  # a ground resolution within this factor of the model's is not worth resampling
 _SQUARE = 1024
+_OPTIONAL = "shortest_side", "bgr", "native_side", "gsd_range", "file_bands", "source_gsd"
 
 
 @dataclass(frozen=True)
@@ -32,20 +38,54 @@ class Preprocessing:
     shortest_side: int | None = None  # with `longest_side`: the most that the other side may have
     bgr: bool = False  # the network takes colour in the reverse order, as after MMDetection's own loading
     native_side: int | None = None  # the sensor's longer side: a longer frame with no finer detail is shrunk toward it
+    gsd_range: Sequence[float] | None = None  # the training images' finest and coarsest pixel size, in metres
+    file_bands: Sequence[int] | None = None  # which of a file's bands to take, counted from 1
+    source_gsd: float | None = None  # the pixel size of a file that does not state its own
 
     def to_dict(self) -> dict:
-        """The settings as files store them. The last three are there only where they are set."""
-        optional = "shortest_side", "bgr", "native_side"
-        return {key: value for key, value in asdict(self).items() if value or key not in optional}
+        """The settings as files store them. Those from `shortest_side` on are there only where they are set."""
+        return {key: value for key, value in asdict(self).items() if value or key not in _OPTIONAL}
 
     def __str__(self) -> str:
         size = f"resized to {self.longest_side} px" if self.longest_side else f"at scale {self.scale:g}"
-        return f"{self.bands} band{'s' * (self.bands > 1)}, {size}"
+        ground = f", from pixels of {_metres(*self.gsd_range)}" if self.gsd_range else ""
+        return f"{self.bands} band{'s' * (self.bands > 1)}, {size}{ground}"
+
+    def takes(self, bands: int) -> bool:
+        """Whether an image of this many bands suits the model. Grey and colour convert into each other."""
+        return bands == self.bands or {bands, self.bands} == {1, 3}
+
+    def pages_as_bands(self, bands: int) -> int | None:
+        """Give the number of a TIFF's unexplained pages that are `bands` of one image, or None for any number."""
+        return None if self.file_bands else bands
+
+    def zoomed(self, factor: float) -> "Preprocessing":
+        """Multiply the scale. Whoever states that knows better than a guess at an enlargement, so none is made."""
+        if not self.longest_side:
+            return replace(self, scale=self.scale * factor, native_side=None)
+        sides = [side and max(round(side * factor), 1) for side in (self.longest_side, self.shortest_side)]
+        return replace(self, longest_side=sides[0], shortest_side=sides[1])
+
+    def at_ground_resolution(self, gsd: float, name: Path | str) -> "Preprocessing":
+        """Give the settings that bring pixels of `gsd` metres to the nearest size that the model has learned from."""
+        finest, coarsest = self.gsd_range or (gsd, gsd)
+        factor = gsd / min(max(gsd, finest), coarsest)
+        if not 1 / 100 <= factor <= MOST_ZOOM:
+            raise InputError(
+                f"{name} has pixels of {_metres(gsd)}, and the model's are {_metres(finest, coarsest)}. "
+                "That is too far to resample."
+            )
+        if 1 / SAME_RESOLUTION <= factor <= SAME_RESOLUTION:
+            return self.zoomed(1)
+        _say_once(f"Images with pixels of {gsd:.2g} m are resampled to the model's {gsd / factor:.2g} m.")
+        if self.longest_side and self.trained_side:  # a scene's own size says nothing of its resolution
+            return replace(self, scale=factor * self.longest_side / self.trained_side, longest_side=None)
+        return self.zoomed(factor)
 
     def open(self, path: Path | str, partner: Path | str | None = None) -> "View":
         if partner:
-            return View(self, open_raster(path, 3), open_raster(partner, 1))
-        return View(self, open_raster(path, self.bands))
+            return View(self, open_raster(path, self.pages_as_bands(3)), open_raster(partner, 1))
+        return View(self, open_raster(path, self.pages_as_bands(self.bands)))
 
     def read(self, path: Path | str, partner: Path | str | None = None) -> np.ndarray:
         """With an infrared `partner`, `path` is the colour image, and the result has the bands of both."""
@@ -71,6 +111,15 @@ class Preprocessing:
         return resize(image, scaled_size(width, height, self.scale_for(width, height)))
 
 
+def _metres(*sizes: float) -> str:
+    return " to ".join(dict.fromkeys(f"{size:.3g}" for size in sizes)) + " m"
+
+
+@cache
+def _say_once(notice: str) -> None:
+    logging.getLogger("super_mamba").info(notice)
+
+
 def has_transparency(raster: Raster) -> bool:
     """Whether a raster's last band is a mask. Files cannot say, since tools flag near infrared as alpha too."""
     last = np.nan_to_num(np.ma.getdata(raster.survey.sample)[..., -1])
@@ -81,26 +130,35 @@ def has_transparency(raster: Raster) -> bool:
 
 
 class _EightBit:
-    """A raster with no transparency band, and with one stretch for all its windows. It must fit `bands`."""
+    """A raster's `chosen` bands, or all but transparency, with one stretch for all its windows. It must fit `bands`."""
 
-    def __init__(self, raster: Raster, bands: int, settings: Preprocessing) -> None:
+    def __init__(self, raster: Raster, bands: int, settings: Preprocessing, chosen: Sequence[int] | None) -> None:
         self.raster = raster
         self.bands = bands
-        may_have_alpha = raster.bands in (2, 4) or (raster.bands == bands + 1 and bands > 3)
-        transparent = may_have_alpha and raster.bands != bands and has_transparency(raster)
-        self.found = raster.bands - transparent
+        if chosen and max(chosen) > raster.bands:
+            raise InputError(
+                f"{raster.name} has {raster.bands} band{'s' * (raster.bands > 1)}, so no band {max(chosen)}."
+            )
+        if chosen:
+            may_have_alpha = raster.bands not in (1, 3, *chosen)
+        else:
+            may_have_alpha = raster.bands != bands and raster.bands in (2, 4, bands + 1 if bands > 3 else None)
+        transparent = may_have_alpha and has_transparency(raster)
+        self.found = len(chosen) if chosen else raster.bands - transparent
+        self._kept: list[int] | slice = [band - 1 for band in chosen] if chosen else slice(self.found)
         if self.found != bands and {self.found, bands} != {1, 3}:
-            raise InputError(f"{raster.name} has {self.found} bands, and the model takes {bands}.")
+            advice = " Choose among them with --bands." * (self.found > bands and not chosen)
+            raise InputError(f"{raster.name} has {self.found} bands, and the model takes {bands}.{advice}")
         # Some programs leave an alpha band that they do not use at zero.
         self.has_holes = transparent and bool(np.ma.getdata(raster.survey.sample)[..., -1].any())
         self.stretches = []
-        if raster.dtype != np.uint8 and not raster.survey.is_8_bit[: self.found].all():
+        if raster.dtype != np.uint8 and not raster.survey.is_8_bit[self._kept].all():
             sample = self._data(raster.survey.sample)
             shape = settings.stretch_percentile, settings.stretch_gain
             self.stretches = [Stretch(sample[..., band], *shape) for band in range(self.found)]
 
     def _data(self, pixels: np.ndarray) -> np.ndarray:
-        data = pixels[..., : self.found]
+        data = pixels[..., self._kept]
         if not self.has_holes:
             return data
         return np.ma.MaskedArray(data, np.ma.getmaskarray(data) | (np.ma.getdata(pixels)[..., -1:] == 0))
@@ -133,7 +191,7 @@ class View:
         self.width = raster.width
         self.height = raster.height
         if infrared is None:
-            self._parts = [_EightBit(raster, preprocessing.bands, preprocessing)]
+            self._parts = [_EightBit(raster, preprocessing.bands, preprocessing, preprocessing.file_bands)]
             return
         if preprocessing.bands != 4:
             raise InputError(
@@ -141,7 +199,8 @@ class View:
             )
         if (infrared.width, infrared.height) != (raster.width, raster.height):
             raise InputError(f"{infrared.name} is not the size of its partner {raster.name}.")
-        self._parts = [_EightBit(raster, 3, preprocessing), _EightBit(infrared, 1, preprocessing)]
+        colour = _EightBit(raster, 3, preprocessing, preprocessing.file_bands)
+        self._parts = [colour, _EightBit(infrared, 1, preprocessing, None)]
 
     def read(self, window: Window) -> tuple[np.ndarray, bool]:
         """uint8 with the model's bands, not resized, and whether the window holds any data."""
@@ -149,17 +208,36 @@ class View:
         bands = [part.in_model_bands(pixels) for part, pixels in zip(self._parts, windows, strict=True)]
         return bands[0] if len(bands) == 1 else np.dstack(bands), any(have_data)
 
-    def _assembled(self, read: Callable[[Window], np.ndarray], bands: int, scale: float) -> np.ndarray:
-        """The image at `scale`, made a square at a time, so that all of a large one is never in memory at full size."""
-        width, height = scaled_size(self.width, self.height, scale)
+    def tile(self, window: Window) -> tuple[np.ndarray, bool]:
+        """As `read`, at the model's scale."""
+        width, height = window[2] - window[0], window[3] - window[1]
+        scale = self.preprocessing.scale_for(width, height)
+        if scale >= 1 or width * height <= MAX_PICTURE_PIXELS:
+            pixels, has_data = self.read(window)
+            return self.preprocessing.resized(pixels), has_data
+        have_data = []
+
+        def read(square: Window) -> np.ndarray:
+            pixels, has_data = self.read(square)
+            have_data.append(has_data)
+            return pixels
+
+        return self._assembled(read, self.preprocessing.bands, scale, window), any(have_data)
+
+    def _assembled(
+        self, read: Callable[[Window], np.ndarray], bands: int, scale: float, window: Window | None = None
+    ) -> np.ndarray:
+        """The image or a window at `scale`, made a square at a time, so that it is never in memory at full size."""
+        origin, end = np.reshape(window or (0, 0, self.width, self.height), (2, 2))
+        width, height = scaled_size(*(end - origin).tolist(), scale)
         image = np.empty((height, width, bands), np.uint8)
         across = max(int(_SQUARE * scale), 1)
         for top in range(0, height, across):
             for left in range(0, width, across):
                 square = image[top : top + across, left : left + across]
-                corners = np.array([left, top, left + square.shape[1], top + square.shape[0]])
-                window = (corners * np.tile([self.width / width, self.height / height], 2)).round().astype(int)
-                square[:] = resize(read(window.tolist()), (square.shape[1], square.shape[0]))
+                corners = np.array([[left, top], [left + square.shape[1], top + square.shape[0]]])
+                source = origin + (corners * ((end - origin) / (width, height))).round().astype(int)
+                square[:] = resize(read(source.ravel().tolist()), (square.shape[1], square.shape[0]))
         return image
 
     def whole(self, scale: float = 1) -> np.ndarray:
@@ -167,13 +245,19 @@ class View:
         require_at_most(MAX_PIXELS, *scaled_size(self.width, self.height, scale), self.raster.name)
         return self._assembled(lambda window: self.read(window)[0], self.preprocessing.bands, scale)
 
-    def without_enlargement(self) -> "View":
-        """Give the view with settings that suit this image's own detail."""
+    def at_model_scale(self) -> "View":
+        """Give the view with the scale that suits this image's ground resolution, or else its own detail."""
         view = copy.copy(self)
-        whole = 0, 0, self.width, self.height
-        view.preprocessing = self.preprocessing.for_image(
-            self.width, self.height, lambda: self._parts[0].read(whole)[0]
-        )
+        settings = self.preprocessing
+        name = self.raster.name
+        stated = pixel_size(name, self.width, self.height) if settings.gsd_range and isinstance(name, Path) else None
+        if stated and settings.source_gsd:
+            _say_once("Images that state their own pixel size keep it, whatever --gsd says.")
+        if gsd := stated or settings.source_gsd:
+            view.preprocessing = settings.at_ground_resolution(gsd, name)
+        else:
+            whole = 0, 0, self.width, self.height
+            view.preprocessing = settings.for_image(self.width, self.height, lambda: self._parts[0].read(whole)[0])
         return view
 
     def thumbnail(self, scale: float) -> np.ndarray:

@@ -41,8 +41,8 @@ def _tile_size(view: View, slicing: Slicing) -> int:
 
 def _batches(view: View, windows: np.ndarray, size: int) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
     """Yield the indices and the pixels of the tiles that hold data."""
-    read = enumerate(map(view.read, windows.tolist()))
-    tiles = ((index, view.preprocessing.resized(pixels)) for index, (pixels, has_data) in read if has_data)
+    read = enumerate(map(view.tile, windows.tolist()))
+    tiles = ((index, pixels) for index, (pixels, has_data) in read if has_data)
     while batch := list(islice(tiles, size)):
         indices, images = zip(*batch, strict=True)
         yield indices, np.stack(images)
@@ -59,23 +59,34 @@ def _on_reversed_bands(network: Network, images: np.ndarray) -> list[Instances]:
 
 
 def merge(
-    by_tile: dict[int, Instances], windows: np.ndarray, slicing: Slicing, margin: float = EDGE_MARGIN
+    by_tile: dict[int, Instances],
+    windows: np.ndarray,
+    slicing: Slicing,
+    margin: float = EDGE_MARGIN,
+    agnostic: bool = False,
 ) -> Instances:
     """Make one list of the detections in each of the `windows`, which `by_tile` holds under its index."""
     detections = Instances.concatenate(own.in_image(tile) for tile, own in by_tile.items())
     if len(windows) > 1 and len(detections):
         if slicing.merge == "stitch":
-            detections = stitch(detections, windows, margin, slicing.threshold)
+            detections = stitch(detections, windows, margin, slicing.threshold, agnostic)
         else:
-            detections = suppress(detections, slicing.merge, slicing.metric, slicing.threshold)
+            detections = suppress(detections, slicing.merge, slicing.metric, slicing.threshold, agnostic)
     return replace(detections, images=None)
 
 
 def detect(
-    network: Network, view: View, slicing: Slicing, report: Callable[[float], None] = lambda _: None
+    network: Network,
+    view: View,
+    slicing: Slicing,
+    report: Callable[[float], None] = lambda _: None,
+    agnostic: bool = False,
 ) -> Instances:
-    """Find an image's objects, in the source's pixels and best first. `report` is told the share that is done."""
-    view = view.without_enlargement()
+    """Find an image's objects, in the source's pixels and best first.
+
+    `report` is told the share that is done. With `agnostic`, the tiles' boxes are merged whatever their classes.
+    """
+    view = view.at_model_scale()
     if view.preprocessing.bgr:
         network = partial(_on_reversed_bands, network)
     size = _tile_size(view, slicing)
@@ -102,4 +113,4 @@ def detect(
         if slicing.merge == "stitch":  # what fits in the overlap, some tile has seen whole, and far better
             detections = detections[detections.sizes.max(1) > slicing.overlap * size]
         by_tile[len(windows) - 1] = detections
-    return merge(by_tile, windows, slicing, EDGE_MARGIN / scale)
+    return merge(by_tile, windows, slicing, EDGE_MARGIN / scale, agnostic)

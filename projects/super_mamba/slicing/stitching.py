@@ -132,8 +132,10 @@ def _reaching_out(detections: Instances, cut: ndarray, widened: ndarray, margin:
     return detections.with_shapes(quads)
 
 
-def stitch(detections: Instances, windows: ndarray, margin: float, threshold: float) -> Instances:
-    """Merge the tiles' detections within each label. The result is best first.
+def stitch(
+    detections: Instances, windows: ndarray, margin: float, threshold: float, agnostic: bool = False
+) -> Instances:
+    """Merge the tiles' detections within each label, or with `agnostic` over all. The result is best first.
 
     An object that some tiles saw whole gets the mean of their boxes, weighted by score. One that all saw in pieces
     gets the box around the pieces.
@@ -155,7 +157,7 @@ def stitch(detections: Instances, windows: ndarray, margin: float, threshold: fl
     reaching = _reaching_out(detections, cut, widened, margin)
     boxes = reaching.shapes
 
-    pairs = overlapping_pairs(reaching)
+    pairs = overlapping_pairs(reaching.without_classes() if agnostic else reaching)
     agreements = _agreements(boxes, tiles, widened, whole, pairs, threshold)
     pairs = pairs[agreements > 0]
     agreements = agreements[agreements > 0]

@@ -23,8 +23,8 @@ def _claim(boxes: ndarray, pairs: ndarray, grows: bool, chains: bool, of_smaller
     return keepers == np.arange(len(boxes))
 
 
-def suppress(detections: Instances, method: str, metric: str, threshold: float) -> Instances:
-    """Merge detections within each label. The result is best first.
+def suppress(detections: Instances, method: str, metric: str, threshold: float, agnostic: bool = False) -> Instances:
+    """Merge detections within each label, or with `agnostic` over all. The result is best first.
 
     A box claims the lower-scored boxes that match it. "nms" drops them, and "greedy_nmm" grows to enclose them. With
     "nmm" a claimed box passes its own matches on to its keeper.
@@ -33,7 +33,7 @@ def suppress(detections: Instances, method: str, metric: str, threshold: float) 
     detections = detections[order]
     of_smaller = metric == "ios"
     chains = method == "nmm"
-    pairs = overlapping_pairs(detections)
+    pairs = overlapping_pairs(detections.without_classes() if agnostic else detections)
     shapes = detections.shapes
     pairs = pairs[pair_overlaps(shapes, pairs, of_smaller) >= threshold]
     # The order of growth matters. SAHI's NMM takes a box's matches as they were given, and its greedy NMM by score.

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...inference.predictor import Result
-from ...media.georeference import Georeference, read_georeference
+from ...media.georeference import Georeference, read_georeference, steps_in_metres
 from ...media.rasters import Raster
 from .base import Sink
 
@@ -28,7 +28,7 @@ class GeoJsonSink(Sink):
 
 
 def write_geojson(path: Path, raster: Raster, place: Georeference, polygons: np.ndarray, records: list[dict]) -> None:
-    """Write each polygon of pixels in WGS 84, with its entry of predictions.json as properties."""
+    """Write each polygon of pixels in WGS 84, with its entry of predictions.json and its size as properties."""
     rings = place.longitudes_latitudes(raster.stored_points(polygons[:, [0, 1, 2, 3, 0]]))
     # A box on the antimeridian reaches a little past 180 degrees, and not the long way round the Earth.
     longitudes = np.unwrap(rings[..., 0], period=360)
@@ -36,9 +36,12 @@ def write_geojson(path: Path, raster: Raster, place: Georeference, polygons: np.
     (x, y), (next_x, next_y) = ((rings[:, corner] - rings[:, 0]).T for corner in (1, 2))
     is_clockwise = x * next_y < y * next_x  # as in an image that is stored mirrored
     rings[is_clockwise] = rings[is_clockwise, ::-1]
+    sides = np.linalg.norm(steps_in_metres(rings[:, :4], rings[:, 1:]), axis=2)
+    sizes = np.sort((sides[:, :2] + sides[:, 2:]) / 2).round(3).tolist()
     with path.open("w", encoding="ascii") as file:
         file.write('{"type": "FeatureCollection", "features": [')
-        for index, (ring, record) in enumerate(zip(rings.round(8), records, strict=True)):
+        for index, (ring, record, (width, length)) in enumerate(zip(rings.round(8), records, sizes, strict=True)):
+            properties = dict(record, length_m=length, width_m=width)
             geometry = dict(type="Polygon", coordinates=[ring.tolist()])
-            file.write(", " * bool(index) + json.dumps(dict(type="Feature", geometry=geometry, properties=record)))
+            file.write(", " * bool(index) + json.dumps(dict(type="Feature", geometry=geometry, properties=properties)))
         file.write("]}")

@@ -16,6 +16,7 @@ import numpy as np
 from ...errors import InputError
 from ...files import naming_when_full
 from ...inference.predictor import Result
+from ...labels.table import as_text, csv_bytes
 from ...media.flight_log import DronePosition, FlightLog, flight_log_path
 from ...outputs import OutputFolder, create_partial, keep_earlier
 from ...visualization.contact_sheet import SHEET_LENGTH, Tile, contact_sheet, crop_around
@@ -44,17 +45,6 @@ class _Track:
     score: float = -1
     box: Sequence[float] = ()
     crop: Any = None
-
-
-def _as_text(text: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
-
-
-def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode(errors="backslashreplace")
 
 
 class TracksSink(Sink):
@@ -106,7 +96,7 @@ class TracksSink(Sink):
             self._write()
 
     def _row(self, number: int, track: _Track) -> list:
-        names = map(_as_text, (track.best["file_name"], self.job.profile.classes[track.label]))
+        names = map(as_text, (track.best["file_name"], self.job.profile.classes[track.label]))
         ends = [facts.get(key) for key in ("frame", "time") for facts in (track.first, track.last)]
         best = track.score, track.best.get("frame"), track.best.get("time"), *track.box
         position = self._log.at(track.best["time"]) if self._log and "time" in track.best else None
@@ -151,9 +141,9 @@ class TracksSink(Sink):
             self._final_rows.insert(0, COLUMNS)
         with naming_when_full(str(self.path)):
             self._file.seek(self._end)
-            self._end += self._file.write(_csv(self._final_rows))
+            self._end += self._file.write(csv_bytes(self._final_rows))
             self._final_rows = []
-            self._file.write(_csv(self._row(*item) for item in self._open.items()))
+            self._file.write(csv_bytes(self._row(*item) for item in self._open.items()))
             self._file.truncate()
 
     def __exit__(self, *error: object) -> None:
@@ -168,14 +158,14 @@ class TracksSink(Sink):
 
 def publish_tracks(out: OutputFolder, parts: Sequence[Path], job: Job, is_whole: bool) -> list[str]:
     """Join the processes' parts into tracks.csv, by sequence and then by id, and give notes for the user."""
-    places = {_csv([[_as_text(name)]]): sequence for name, sequence in zip(job.names, job.sequences, strict=True)}
+    places = {csv_bytes([[as_text(name)]]): sequence for name, sequence in zip(job.names, job.sequences, strict=True)}
 
     def place(row: list[str]) -> tuple[int, int]:
-        return places[_csv([row[:1]])], int(row[1])
+        return places[csv_bytes([row[:1]])], int(row[1])
 
     tables = (list(csv.reader(io.StringIO(part.read_bytes().decode(), newline="")))[1:] for part in parts)
     with out.writing(out.path / NAME) as scratch:
-        scratch.write_bytes(_csv([COLUMNS, *merge(*(sorted(table, key=place) for table in tables), key=place)]))
+        scratch.write_bytes(csv_bytes([COLUMNS, *merge(*(sorted(table, key=place) for table in tables), key=place)]))
         notes = [] if is_whole else keep_earlier(out, out.path / NAME, scratch)
     for part in parts:
         part.unlink()

@@ -1,19 +1,25 @@
-"""One reader for each label format. It takes a `SourceFolder` and its own options."""
+"""One file for each label format.
 
-from collections.abc import Callable
+A reader takes a `SourceFolder` and its own options. A writer takes scenes and classes, and gives each file's content.
+"""
+
+from collections.abc import Callable, Sequence
 
 from ..conversion import Conversion
-from .coco import read_coco
-from .csv import read_csv
-from .dota import read_dota
+from ..scenes import Scene
+from .coco import read_coco, write_coco
+from .csv import read_csv, write_csv
+from .cvat import read_cvat
+from .dota import read_dota, write_dota
+from .geo import read_geo
 from .hit_uav import read_hit_uav
 from .llvip import read_llvip
 from .m3fd import read_m3fd
 from .masks import read_masks
 from .mot import read_mot
 from .vedai import read_vedai
-from .voc import read_voc
-from .yolo import read_yolo
+from .voc import read_voc, write_voc
+from .yolo import read_yolo, write_yolo
 
 READERS: dict[str, Callable[..., Conversion]] = {
     "vedai": read_vedai,
@@ -27,4 +33,13 @@ READERS: dict[str, Callable[..., Conversion]] = {
     "masks": read_masks,
     "csv": read_csv,
     "mot": read_mot,
+    "cvat": read_cvat,
+    "geo": read_geo,
+}
+WRITERS: dict[str, Callable[[Sequence[Scene], Sequence[str]], dict[str, bytes]]] = {
+    "coco": write_coco,
+    "yolo": write_yolo,
+    "voc": write_voc,
+    "dota": write_dota,
+    "csv": write_csv,
 }

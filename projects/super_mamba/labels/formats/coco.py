@@ -1,17 +1,18 @@
 """COCO JSON: one file, or one or more for each split, anywhere in the dataset's folder."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...console import tracked
 from ...errors import InputError
 from ...files import absolute
-from ..coco_file import parse_split
+from ..coco_file import parse_split, split_json
 from ..conversion import Conversion, empty_scene, require_size
-from ..folder_names import is_label_folder, split_name, split_of_folders
+from ..folder_names import split_name
 from ..scenes import Scene, Split
 from ..search import ImageSearch
-from ..source import SourceFolder
+from ..source import IMAGES_ELSEWHERE, SourceFolder
 from ..splits import find_splits
 from ..text import read_json
 
@@ -28,9 +29,7 @@ def add_coco_boxes(conversion: Conversion, scene: Scene, listed: Scene, label_fi
 
 
 def _split_of(source: SourceFolder, file: Path) -> str | None:
-    """Give the split that a file's name, or else its folder's, says. A file that is given by itself has none."""
-    name = None if source.file else split_name(file.stem) or split_of_folders(source.own_parts(file)[:-1])
-    return name.split if name else None
+    return getattr(source.split_of(file), "split", None)
 
 
 def _read_files(conversion: Conversion) -> list[Split]:
@@ -59,10 +58,12 @@ def _find_images(source: SourceFolder, search: ImageSearch, labels: Split) -> di
     names = dict.fromkeys(scene.file_name for scene in labels.scenes)
     if len(found) < len(names):
         split = _split_of(source, labels.path) or getattr(split_name(labels.path.stem), "split", None)
-        found = search.find(names.keys(), labels.path, split) | found
+        originals = {name: source.original_name(name) for name in names}
+        images = search.find(dict.fromkeys(originals.values()).keys(), labels.path, split)
+        found = {name: images[original] for name, original in originals.items() if original in images} | found
     if missing := [name for name in names if name not in found]:
         others = f", nor are {len(missing) - 1} more of its images" * (len(missing) > 1)
-        raise InputError(f"{labels.path} lists {missing[0]}, which is not in {source.root}{others}.")
+        raise InputError(f"{labels.path} lists {missing[0]}, which is not in {source.root}{others}. {IMAGES_ELSEWHERE}")
     entries = defaultdict(list)
     for scene in labels.scenes:
         entries[found[scene.file_name]].append(scene)
@@ -77,15 +78,15 @@ def _scene(conversion: Conversion, image: Path, listing: Listing) -> Scene:
         scene.partner = scene.partner or entry.partner
         scene.sequence = entry.sequence
         scene.frame = entry.frame
+        scene.gsd = entry.gsd
     return scene
 
 
 def read_coco(source: SourceFolder) -> Conversion:
     conversion = Conversion(source)
     files = _read_files(conversion)
-    if source.file and not all(scene.path.is_file() for scene in files[0].scenes):
-        source.root = source.root.parent if is_label_folder(source.root.name) else source.root
-        source.add_folder(source.root)
+    if not all(scene.path.is_file() for scene in files[0].scenes):
+        source.take_in_surroundings()
     search = ImageSearch(source, source.images())
 
     listings: dict[str | None, dict[Path, Listing]] = defaultdict(dict)
@@ -117,3 +118,7 @@ def read_coco(source: SourceFolder) -> Conversion:
     files.sort(key=lambda labels: _split_of(source, labels.path) != "train")
     conversion.settle_classes([name for labels in files for name in labels.category_ids if name not in groups])
     return conversion.finish()
+
+
+def write_coco(scenes: Sequence[Scene], classes: Sequence[str]) -> dict[str, bytes]:
+    return {"annotations/instances_default.json": split_json(None, scenes, classes)}

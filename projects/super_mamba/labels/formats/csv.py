@@ -1,28 +1,26 @@
 """CSV: a row for each box or point, in an image or in a frame of a video."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...console import tracked
 from ...errors import InputError
-from ...identity import class_name
 from ...media.opening import IMAGE_SUFFIXES
 from ...media.videos import VIDEO_SUFFIXES
 from ...outputs import OutputFolder
 from ..conversion import Conversion, empty_scene
-from ..folder_names import is_label_folder, split_name, split_of_folders
-from ..hold_out import DEFAULT, hold_out
-from ..scenes import Box, Scene
+from ..folder_names import split_name
+from ..scenes import POINT_SIZE, Box, Scene
 from ..search import ImageSearch
-from ..source import SourceFolder
+from ..source import IMAGES_ELSEWHERE, SourceFolder
 from ..splits import Splits, find_splits
-from ..table import LabelTable, NoLabelColumns
-from ..text import numbers
+from ..table import QUAD, LabelTable, NoLabelColumns, as_text, csv_bytes
+from ..text import decimal, numbers
 from ..video_frames import save_frames
 from .masks import DEFAULT_CLASS
 
-POINT_SIZE = 12
 Rows = list[tuple[str, Box]]  # each box, after where it was read
 
 
@@ -64,7 +62,7 @@ def _frame_number(text: str) -> int:
 
 def _read_table(conversion: Conversion, table: LabelTable, search: ImageSearch, labels: _Labels, size: float) -> None:
     source = conversion.source
-    named = None if source.file else split_name(table.path.stem) or split_of_folders(source.own_parts(table.path)[:-1])
+    named = source.split_of(table.path)
     names = dict.fromkeys(cells["file"] for _, cells in table if cells["file"])
     files = search.find(names.keys(), table.path, named and named.split)
     for where, cells in table:
@@ -72,14 +70,15 @@ def _read_table(conversion: Conversion, table: LabelTable, search: ImageSearch, 
             if not cells["file"]:
                 raise ValueError("the row names no file")
             if (file := files.get(cells["file"])) is None:
-                raise InputError(f"{where}: {cells['file']!r} is no image or video in {source.root}.")
+                raise InputError(
+                    f"{where}: {cells['file']!r} is no image or video in {source.root}. {IMAGES_ELSEWHERE}"
+                )
             is_video = file.suffix.lower() in VIDEO_SUFFIXES
             if is_video and "frame" not in cells:
                 raise InputError(f"{where}: {file.name} is a video, so the table needs a column `frame`.")
             frame = _frame_number(cells["frame"]) if is_video else None
-            corners = table.corners(cells, size)
-            row = [(where, Box(corners, class_name(cells.get("class", DEFAULT_CLASS))))] if corners else []
-            labels.frames[file].setdefault(frame, []).extend(row)
+            box = table.box(cells, DEFAULT_CLASS, size)
+            labels.frames[file].setdefault(frame, []).extend([(where, box)] if box else [])
             if split := split_name(cells.get("split", "")) or named:
                 labels.splits[file, frame].add(split.split)
 
@@ -92,20 +91,6 @@ def _stated_splits(labels: _Labels) -> Splits:
     return {name: list(files) for name, files in splits.items()}
 
 
-def _hold_out_videos(source: SourceFolder, splits: Splits, labels: _Labels) -> str:
-    """Make a val split of whole videos, since neighbouring frames on both sides would flatter the scores."""
-    files = splits["train"]
-    if len(files) == 1:
-        frames = sorted(labels.frames[files[0]], key=lambda frame: frame or 0)
-        for place, frame in enumerate(frames):
-            labels.splits[files[0], frame] = {"train" if place < max(len(frames) * 4 // 5, 1) else "val"}
-        splits["val"] = files
-        return "The source has no val split. The last fifth of its video's frames is held out for it."
-    scenes = [Scene(x, 0, 0, [box for rows in labels.frames[x].values() for _, box in rows[:1]]) for x in files]
-    splits |= {name: [scene.path for scene in part] for name, part in hold_out(source, scenes, DEFAULT).items()}
-    return f"The source has no val split. Files held out for it, each whole: {len(splits['val'])}."
-
-
 def _scenes(
     conversion: Conversion, file: Path, frames: dict[int | None, Rows], first_frame: int, every: int, out: OutputFolder
 ) -> dict[int | None, Scene]:
@@ -115,8 +100,7 @@ def _scenes(
         scenes[None] = empty_scene(file)
     else:
         chosen = sorted(frame or 0 for frame in frames)[::every]
-        folder = out.path.joinpath("frames", *conversion.source.own_parts(file))
-        saved = save_frames(file, {frame - first_frame for frame in chosen}, folder, out)
+        saved = save_frames(file, {frame - first_frame for frame in chosen}, conversion.source, out)
         scenes |= {number + first_frame: scene for number, scene in saved}
         for frame in sorted(set(chosen) - scenes.keys()):
             conversion.dropped += [f"{where}: {file.name} has no frame {frame}" for where, _ in frames[frame]]
@@ -144,9 +128,7 @@ def read_csv(
     """
     conversion = Conversion(source)
     tables = _tables(source, columns)
-    if source.file:
-        source.root = source.root.parent if is_label_folder(source.root.name) else source.root
-        source.add_folder(source.root)
+    source.take_in_surroundings()
     videos = source.with_suffix(*VIDEO_SUFFIXES)
     search = ImageSearch(source, [*source.images(), *videos], IMAGE_SUFFIXES | VIDEO_SUFFIXES)
     labels = _Labels()
@@ -167,8 +149,6 @@ def read_csv(
     splits = _stated_splits(labels)
     if not (frame_numbers and {"train", "val"} <= splits.keys()):  # which may share out the frames of one video
         splits = find_splits(source, dict.fromkeys(labels.frames), splits)
-    if frame_numbers and "train" in splits and "val" not in splits:
-        conversion.notes.append(_hold_out_videos(source, splits, labels))
     out = OutputFolder(source.out or source.root)
     files = list(dict.fromkeys(file for files in splits.values() for file in files))
     by_file = {
@@ -186,3 +166,18 @@ def read_csv(
     source.skip(videos, "a video with no labels")
     conversion.settle_classes()
     return conversion.finish()
+
+
+def write_csv(scenes: Sequence[Scene], classes: Sequence[str]) -> dict[str, bytes]:
+    """An image with no objects has a row with no coordinates. Oriented boxes add their corners."""
+    corners = QUAD if any(box.polygons for scene in scenes for box in scene.boxes) else ()
+    header = ["image", "frame", "class", "xmin", "ymin", "xmax", "ymax", "score", *corners]
+    rows: list[list] = [header]
+    for scene in scenes:
+        place = [as_text(scene.sequence or scene.file_name), scene.frame]
+        for box in scene.boxes:
+            quad = map(decimal, box.polygons[0] if box.polygons else ())
+            rows.append([*place, as_text(str(box.name)), *map(decimal, box.corners), box.score, *quad])
+        if not scene.boxes:
+            rows.append(place + [None] * (len(header) - len(place)))
+    return {"labels.csv": csv_bytes(rows)}

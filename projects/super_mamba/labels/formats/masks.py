@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...identity import class_name
 from ...media.opening import has_image_suffix, open_raster
 from ..conversion import Conversion, empty_scene, require_size
-from ..folder_names import is_label_folder
+from ..folder_names import MAY_HOLD_MASKS, is_label_folder
 from ..scenes import Box, Scene
 from ..search import pair_labels
 from ..source import SourceFolder
@@ -19,7 +19,6 @@ from ..splits import find_splits
 
 DEFAULT_CLASS = "object"
 MAX_VALUES = 10_000  # in one mask
-_MASK_FOLDER = re.compile(r"(.*[ _-])?(masks?|labels?|gts?|ground[ _-]?truths?|segmentation(class)?)([ _-].*)?")
 _MASK_ENDING = re.compile(r"[ _.-](masks?|labels?|gt|seg|pixels\d*)$", re.IGNORECASE)
 _TOUCHING = np.ones((3, 3), bool)  # pixels that meet at a corner are one blob
 _VOID = "255", "#e0e0c0"  # VOC's outline around objects, as an index and as its colour
@@ -110,7 +109,7 @@ def _class_names(conversion: Conversion, names: str | None) -> dict[str, str]:
 def _mask_files(source: SourceFolder) -> list[Path]:
     def is_mask(file: Path) -> bool:
         folders = [name.lower() for name in source.own_parts(file)[:-1]]
-        in_folder = any(is_label_folder(name) or _MASK_FOLDER.fullmatch(name) for name in folders)
+        in_folder = any(is_label_folder(name) or MAY_HOLD_MASKS.fullmatch(name) for name in folders)
         return in_folder or bool(_MASK_ENDING.search(file.stem))
 
     return [file for file in source.files if has_image_suffix(file) and is_mask(file)]

@@ -11,7 +11,6 @@ from ...media.videos import VIDEO_SUFFIXES
 from ...outputs import OutputFolder
 from ..conversion import Conversion, empty_scene
 from ..folder_names import split_of_folders
-from ..hold_out import DEFAULT, hold_out
 from ..scenes import Box, Scene
 from ..source import SourceFolder
 from ..text import lines_of, numbers
@@ -89,7 +88,7 @@ def _frames(place: Path, images: list[Path], wanted: range, source: SourceFolder
         return {number: empty_scene(ordered[number]) for number in range(0, len(ordered), wanted.step)}
     out = OutputFolder(source.out or source.root)
     source.use([place])
-    return dict(save_frames(place, wanted, out.path.joinpath("frames", *source.own_parts(place)), out))
+    return dict(save_frames(place, wanted, source, out))
 
 
 def _read_sequence(
@@ -123,17 +122,6 @@ def _read_sequence(
     return list(scenes.values())
 
 
-def _hold_out_sequences(conversion: Conversion, train: list[list[Scene]]) -> None:
-    """Make a val split of whole sequences, so that tracks can be scored on it."""
-    firsts = [Scene(x[0].path, 0, 0, [box for scene in x for box in scene.boxes[:1]]) for x in train]
-    held = {x.path for x in (hold_out(conversion.source, firsts, DEFAULT)["val"] if len(train) > 1 else firsts)}
-    for split in "train", "val":
-        conversion.splits[split] = [
-            x for scenes in train if (scenes[0].path in held) == (split == "val") for x in scenes
-        ]
-    conversion.notes.append(f"The source has no val split. Sequences held out for it, each whole: {len(held)}.")
-
-
 def read_mot(source: SourceFolder, names: str | None = None, every: int | None = None) -> Conversion:
     """`names` is one class for all objects, or a list for the classes from 1. `every` keeps one frame in that many."""
     sequences = _sequences(source)
@@ -152,8 +140,9 @@ def read_mot(source: SourceFolder, names: str | None = None, every: int | None =
         if scenes := _read_sequence(conversion, place, *sequences[place], given, every or 1):
             by_split[split.split if split and split.split != "trainval" else "train"].append(scenes)
     conversion.splits = {split: [scene for scenes in own for scene in scenes] for split, own in by_split.items()}
-    if "train" in by_split and "val" not in by_split:
-        _hold_out_sequences(conversion, by_split["train"])
+    if len(by_split.get("train", ())) == 1 and "val" not in by_split:  # so that its tracks can be scored whole
+        conversion.splits["val"] = conversion.splits.pop("train")
+        conversion.notes.append("The source has one sequence and no val split, so that sequence is val.")
     named = [box for box in conversion.boxes() if box.name]
     if not given and {box.name for box in named} == {"1"}:
         for box in named:

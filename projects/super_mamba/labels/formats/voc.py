@@ -1,36 +1,23 @@
 """Pascal VOC: an XML file for each image."""
 
 import math
-from codecs import BOM_UTF8
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from lxml import etree
+from lxml.builder import E
 
 from ...errors import InputError
 from ...identity import class_name
+from ...structures.rectangles import to_rectangles
 from ..conversion import Conversion, empty_scene, require_size
-from ..scenes import Box, Scene, bounds, polygon_box, rotated_outline
-from ..search import pair_labels
+from ..scenes import Box, Scene, bounds, box_around, polygon_box, rotated_outline
+from ..search import label_names, pair_labels
 from ..source import SourceFolder
 from ..splits import find_splits
-from ..text import numbers, read_label_file
-
-
-def _parsed(path: Path) -> Any:
-    """Give the root element, with every tag in lower case and without its namespace."""
-    content = read_label_file(path).removeprefix(BOM_UTF8).lstrip()
-    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
-    try:
-        root = etree.fromstring(content, parser)
-    except etree.XMLSyntaxError as error:
-        raise InputError(f"{path} cannot be read as XML: {error.msg}.") from error
-    definitions = root.getroottree().docinfo.internalDTD
-    if definitions is not None and definitions.entities():
-        raise InputError(f"{path} cannot be read as XML: it defines entities.")
-    for element in root.iter(etree.Element):
-        element.tag = element.tag.rpartition("}")[2].lower()
-    return root
+from ..text import decimal, numbers, read_xml, text_lines, without_controls
 
 
 def _values(element: Any, paths: str) -> list[float]:
@@ -50,8 +37,7 @@ def _shapes(item: Any) -> list[Any]:
 def _outline(shape: Any) -> list[float]:
     if shape.tag == "robndbox":  # roLabelImg's
         x, y, width, height, radians = _values(shape, "cx cy w h angle")
-        corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return rotated_outline(corners, math.degrees(radians))
+        return rotated_outline(box_around(x, y, width, height), math.degrees(radians))
     # SSDD's <rotated_bndbox>, and the <polygon> of DroneVehicle and Roboflow, number their corners.
     values = {child.tag: child.text or "" for child in shape}
     count = (
@@ -75,9 +61,10 @@ def _box(item: Any, shape: Any) -> Box:
 
 
 def add_voc_boxes(conversion: Conversion, scene: Scene, label_file: Path) -> Scene:
-    root = _parsed(label_file)
+    root = read_xml(label_file)
     if root.tag != "annotation":
-        raise InputError(f"{label_file} is not a VOC file: it starts with <{root.tag}>, not <annotation>.")
+        advice = " For CVAT's own XML, the format is cvat." * (root.tag == "annotations")
+        raise InputError(f"{label_file} is not a VOC file: it starts with <{root.tag}>, not <annotation>.{advice}")
     try:
         width, height = _values(root, "size/width size/height")
     except ValueError:
@@ -110,3 +97,29 @@ def read_voc(source: SourceFolder) -> Conversion:
     conversion = read_voc_scenes(source)
     conversion.settle_classes()
     return conversion.finish()
+
+
+def _object_element(box: Box) -> Any:
+    """An oriented box is written as CVAT takes it: as it was before it was turned, with its rotation in degrees."""
+    corners = box.corners
+    attributes = []
+    if box.polygons:
+        x, y, width, height, radians = to_rectangles(np.reshape(box.polygons, (1, 4, 2)))[0]
+        corners = box_around(x, y, width, height)
+        rotation = E.attribute(E.name("rotation"), E.value(decimal(math.degrees(radians) % 360, 4)))
+        attributes.append(E.attributes(rotation))
+    sides = (E(tag, decimal(value)) for tag, value in zip(("xmin", "ymin", "xmax", "ymax"), corners, strict=True))
+    name = E.name(without_controls(str(box.name)))
+    return E.object(name, E.truncated("0"), E.difficult("0"), E.bndbox(*sides), *attributes)
+
+
+def write_voc(scenes: Sequence[Scene], classes: Sequence[str]) -> dict[str, bytes]:
+    files = {}
+    for name, scene in zip(label_names(scenes, ".xml"), scenes, strict=True):
+        size = E.size(E.width(str(scene.width)), E.height(str(scene.height)), E.depth("3"))
+        root = E.annotation(E.filename(without_controls(scene.file_name)), size, *map(_object_element, scene.boxes))
+        files[f"Annotations/{name}"] = etree.tostring(root, encoding="utf-8", pretty_print=True)
+    return files | {
+        "ImageSets/Main/default.txt": text_lines(label_names(scenes, "")),
+        "labelmap.txt": text_lines(["# label:color_rgb:parts:actions", *(f"{name}:::" for name in classes)]),
+    }

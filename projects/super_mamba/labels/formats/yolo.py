@@ -2,18 +2,21 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+
+import yaml
 
 from ...errors import InputError
 from ...files import absolute
 from ...media.opening import IMAGE_SUFFIXES
 from ..conversion import Conversion, empty_scene
 from ..folder_names import is_image_folder, is_label_folder, split_of_folders
-from ..scenes import Box, Scene, polygon_box
-from ..search import ImageSearch, pair_labels
-from ..source import SourceFolder
+from ..scenes import Box, Scene, box_around, polygon_box
+from ..search import ImageSearch, label_names, pair_labels
+from ..source import IMAGES_ELSEWHERE, SourceFolder
 from ..splits import Splits, find_splits, listed_images
-from ..text import lines_of, numbers
+from ..text import decimal, lines_of, numbers, text_lines
 from .yolo_settings import YoloSettings, read_settings
 
 FURTHEST_OUTSIDE = 2  # times the image's size; values past it are pixels, not shares
@@ -55,8 +58,7 @@ def _box(row: list[float], length: int, scene: Scene, names: dict[str, str]) -> 
     pixels = [share * (scene.height if index % 2 else scene.width) for index, share in enumerate(shares)]
     if len(pixels) > 4:
         return polygon_box([round(value, 2) for value in pixels], name)
-    x, y, width, height = pixels
-    left, top, right, bottom = (round(v, 2) for v in (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+    left, top, right, bottom = (round(value, 2) for value in box_around(*pixels))
     return Box((left, top, right, bottom), name)
 
 
@@ -110,11 +112,11 @@ def _stated_splits(source: SourceFolder, settings: YoloSettings, images: list[Pa
             else:
                 found, missing = listed_images(place, search, split)
                 for name, where in missing.items():
-                    raise InputError(f"{where}: there is no image for {name!r}.")
-            if not found and split != "test":
+                    raise InputError(f"{where}: there is no image for {name!r}. {IMAGES_ELSEWHERE}")
+            if not found and split != "test" and not source.borrowed:
                 raise InputError(f"{settings.file} names {place} for {split}, which has no images.")
             splits[split] += found
-    return dict(splits)
+    return {split: found for split, found in splits.items() if found or not source.borrowed}
 
 
 def _backgrounds(source: SourceFolder, images: list[Path], labels: dict[Path, Path]) -> set[Path]:
@@ -128,7 +130,9 @@ def _backgrounds(source: SourceFolder, images: list[Path], labels: dict[Path, Pa
         return image.parent in labelled_folders or is_in_images or bool(split and split.is_plain)
 
     labelled_tops = {source.own_parts(image)[:-1][:1] for image in labels}
-    unlabelled = (image for image in images if image not in labels and is_among_labelled(image))
+    unlabelled = (
+        image for image in images if image not in labels and image not in source.borrowed and is_among_labelled(image)
+    )
     return {x for x in unlabelled if (top := source.own_parts(x)[:-1][:1]) in labelled_tops or split_of_folders(top)}
 
 
@@ -140,7 +144,10 @@ def read_yolo(source: SourceFolder) -> Conversion:
     stated = _stated_splits(source, settings, images)
     labels = pair_labels(source, source.with_suffix(".txt"), images)
     if not labels:
-        raise InputError(f"No image of {settings.file} has a label file: a .txt of its name, in labels/ or beside it.")
+        advice = f" {IMAGES_ELSEWHERE}" * (not images)
+        raise InputError(
+            f"No image of {settings.file} has a label file: a .txt of its name, in labels/ or beside it.{advice}"
+        )
     usable = labels.keys() | _backgrounds(source, images, labels) | {x for listed in stated.values() for x in listed}
 
     conversion = Conversion(source, notes=settings.notes)
@@ -151,3 +158,25 @@ def read_yolo(source: SourceFolder) -> Conversion:
     conversion.note_some(backgrounds, "Images taken as background, having no label file")
     conversion.settle_classes(list(settings.names.values()))
     return conversion.finish()
+
+
+def _row(box: Box, scene: Scene, label: int) -> str:
+    left, top, right, bottom = box.corners
+    pixels = box.polygons[0] if box.polygons else [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
+    shares = (value / (scene.height if index % 2 else scene.width) for index, value in enumerate(pixels))
+    return " ".join([str(label), *(decimal(share, 8) for share in shares)])
+
+
+def write_yolo(scenes: Sequence[Scene], classes: Sequence[str]) -> dict[str, bytes]:
+    """The whole is a dataset as CVAT and Ultralytics take it, and its folder train/ is one as Label Studio does."""
+    labels = {name: label for label, name in enumerate(classes)}
+    files = {
+        f"train/labels/{name}": text_lines(_row(box, scene, labels[str(box.name)]) for box in scene.boxes)
+        for name, scene in zip(label_names(scenes, ".txt"), scenes, strict=True)
+    }
+    settings = dict(path=".", train="train.txt", names=dict(enumerate(classes)))
+    return files | {
+        "train/classes.txt": text_lines(classes),
+        "train.txt": text_lines(f"train/images/{scene.file_name}" for scene in scenes),
+        "data.yaml": yaml.safe_dump(settings, allow_unicode=True, sort_keys=False).encode(),
+    }

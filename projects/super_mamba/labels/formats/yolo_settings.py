@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...files import absolute
 from ...identity import class_name, folded, is_absolute, name_parts
 from ..folder_names import split_name
-from ..source import SourceFolder
+from ..source import IMAGES_ELSEWHERE, SourceFolder
 from ..text import lines_of, read_text
 
 _NAME_LISTS = "classes.txt", "labels.txt", "names.txt", "class_names.txt"
@@ -94,7 +94,7 @@ def _from_elsewhere(entry: str, folders: list[Path]) -> Path | None:
     return _first_found((Path(*parts[start:]) for start in range(1, last_start + 1)), folders)
 
 
-def _add_places(settings: YoloSettings, entries: dict[str, list[str]], folders: list[Path]) -> None:
+def _add_places(settings: YoloSettings, entries: dict[str, list[str]], folders: list[Path], has_images: bool) -> None:
     found = {entry: _as_written(entry, folders) for listed in entries.values() for entry in listed}
     has_moved = not any(found.values())
     for key, listed in entries.items():
@@ -105,8 +105,8 @@ def _add_places(settings: YoloSettings, entries: dict[str, list[str]], folders: 
                 settings.places.setdefault(split, []).append(place)
             elif split == "test":  # Roboflow names one even where there is none
                 settings.notes.append(f"The test split is left out: {entry} does not exist.")
-            else:
-                raise InputError(f"{settings.file} names {entry}, which does not exist.")
+            elif has_images:  # otherwise the folders of the labels tell the splits
+                raise InputError(f"{settings.file} names {entry}, which does not exist. {IMAGES_ELSEWHERE}")
 
 
 def _add_darknet_places(source: SourceFolder, settings: YoloSettings) -> None:
@@ -156,6 +156,6 @@ def read_settings(source: SourceFolder) -> YoloSettings:
     entries = {key: [x for x in _texts(file, key, content[key]) if x not in _NOTHING] for key in keys_of_splits}
     root = "".join(_texts(file, "path", content.get("path", "")))
     roots = [_as_written(root, [file.parent]) or _from_elsewhere(f"/{root}", [file.parent])] if root else []
-    _add_places(settings, entries, [*filter(None, roots), file.parent])
+    _add_places(settings, entries, [*filter(None, roots), file.parent], not source.borrowed)
     source.use([file, *(x for x in source.files if x.name.lower() == "classes.txt")])
     return settings

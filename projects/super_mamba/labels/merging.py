@@ -96,7 +96,7 @@ def _name_unlabelled_classes(sources: Sequence[Conversion], merged: Conversion) 
         own = set(map(folded, source.classes))
         if lacking := [name for name in merged.classes if folded(name) not in own]:
             merged.notes.append(
-                f"{source.source.path} has no class {', '.join(lacking)}, so any in its images are taught as background."
+                f"{source.source.path} lacks the classes {', '.join(lacking)}. In its images they count as background."
             )
 
 

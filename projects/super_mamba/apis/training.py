@@ -65,6 +65,18 @@ def _workers(config: Config) -> int:
     return min((os.cpu_count() or 1) // 2 // (max(torch.cuda.device_count(), 1) if is_distributed() else 1), 8)
 
 
+def _add_teacher(config: Config, resumed: dict | None) -> None:
+    if resumed and resumed.get("unlabelled") and not config.get("unlabelled"):
+        config.unlabelled = str(resumed["unlabelled"])
+    if config.get("unlabelled"):
+        if not Path(config.unlabelled).is_dir():
+            raise InputError(f"{config.unlabelled} is not a folder. --unlabelled takes a folder of images.")
+        hook = dict(config.get("teacher") or {}, type="mmdet.TeacherHook", folder=str(config.unlabelled))
+        config.default_hooks = dict(config.get("default_hooks") or {}, teacher=hook)
+    elif config.get("teacher"):
+        raise InputError("The settings of `teacher` need --unlabelled.")
+
+
 def _set_options(config: Config, auto_scale_lr: bool) -> None:
     if config.train_dataloader.get("num_workers", "auto") == "auto":
         config.train_dataloader.num_workers = _workers(config)
@@ -125,6 +137,7 @@ def train(
     resume: bool | str | Path = False,
     fine_tune: str | Path | None = None,
     from_scratch: bool = False,
+    unlabelled: str | Path | None = None,
     amp: bool = False,
     auto_scale_lr: bool = False,
     device: str | None = None,
@@ -136,7 +149,7 @@ def train(
     The arguments are the options of `super-mamba train`. `epochs` and `max_time`, in minutes, replace the config's
     budget, or that of the run being resumed.
     """
-    flags = dict(work_dir=work_dir, fine_tune=fine_tune, device=device, resume=bool(resume))
+    flags = dict(work_dir=work_dir, fine_tune=fine_tune, device=device, unlabelled=unlabelled, resume=bool(resume))
     config = run_config(config, cfg_options, data, **flags)
     choose_device(config.get("device"))  # so that a wrong one is refused before the data is checked
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename or "run").stem)))
@@ -155,6 +168,7 @@ def train(
             restore_options(config, resumed)
         _set_budget(config, resumed, epochs, max_time)
         _set_options(config, auto_scale_lr)
+        _add_teacher(config, resumed)
         if needs_data(config, "train"):
             fit_to_data(config, start)
         elif needs_data(config, "val") or any(map(config.get, IMAGE_SETTINGS)):

@@ -145,3 +145,4 @@ def drop_training_parts(checkpoint: dict, model: nn.Module) -> None:
     checkpoint["state_dict"] = dict(without_training_parts(model, checkpoint["state_dict"]).state_dict())
     checkpoint["config"]["model"].pop("auxiliary", None)
     checkpoint.pop("ema_state_dict", None)
+    checkpoint.pop("teacher", None)

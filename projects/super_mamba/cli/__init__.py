@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from .. import __version__
 from ..errors import InputError, without_secrets
 from ..stopping import Stopped, on_stop, stop_now
-from . import convert, evaluate, export, info, plot, predict, test, train
+from . import audit, convert, evaluate, export, info, plot, predict, test, train
 from .options import Parser
 
 
@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = Parser("super-mamba", description="Find small objects in aerial and infrared images.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (convert, train, test, predict, evaluate, export, plot, info):
+    for module in (convert, train, test, predict, evaluate, audit, export, plot, info):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )

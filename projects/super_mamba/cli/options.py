@@ -69,8 +69,7 @@ def add_score_thr(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("--score-thr", type=score, default=0.25, metavar="X", help=f"{meaning} (default: 0.25)")
 
 
-def add_inference(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], help="default: auto, which is bf16 where fast")
+def add_steering(parser: argparse.ArgumentParser) -> None:
     steering = parser.add_argument_group("steering")
     steering.add_argument("--only-classes", metavar="A,B", help="report only the classes of these names")
     steering.add_argument("--agnostic", action="store_true", help="one box for an object, whatever its class")
@@ -79,6 +78,10 @@ def add_inference(parser: argparse.ArgumentParser) -> None:
     steering.add_argument(
         "--gsd", type=positive(float), metavar="METRES", help="the source's pixel size, where its file does not say"
     )
+
+
+def add_inference(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--precision", choices=["auto", "fp32", "bf16"], help="default: auto, which is bf16 where fast")
     group = parser.add_argument_group("slicing", "Each default gives way to the `slicing` of the model's config.")
 
     def add(flag: str, setting: str, meaning: str, **details: Any) -> None:
@@ -124,8 +127,12 @@ def add_cfg_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_device_and_launcher(parser: argparse.ArgumentParser) -> None:
+def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1 or mps (default: a GPU if there is one)")
+
+
+def add_device_and_launcher(parser: argparse.ArgumentParser) -> None:
+    add_device(parser)
     parser.add_argument(
         "--launcher",
         choices=["none", "pytorch", "slurm"],

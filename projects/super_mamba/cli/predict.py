@@ -4,7 +4,15 @@ import argparse
 from pathlib import Path
 
 from ..errors import InputError
-from .options import add_device_and_launcher, add_inference, add_score_thr, positive, slicing_from, steering_from
+from .options import (
+    add_device_and_launcher,
+    add_inference,
+    add_score_thr,
+    add_steering,
+    positive,
+    slicing_from,
+    steering_from,
+)
 
 WEAK_SHARE = 0.4  # detections down to this share of the lowest reported score still continue a track
 FORMATS = "coco", "yolo", "voc", "dota", "csv", "mot"
@@ -45,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--infrared", metavar="SOURCE", help="the partners of colour sources: a folder, by name, or else in order"
     )
+    add_steering(parser)
     add_inference(parser)
     add_device_and_launcher(parser)
 

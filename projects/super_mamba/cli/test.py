@@ -8,6 +8,7 @@ from .options import (
     add_config_and_data,
     add_device_and_launcher,
     add_inference,
+    add_steering,
     file_ending_in,
     slicing_from,
     steering_from,
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--tta", action="store_true", help="also look at each image's mirror image")
     add_scoring(parser)
+    add_steering(parser)
     add_inference(parser)
     add_device_and_launcher(parser)
 

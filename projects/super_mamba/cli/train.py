@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--from-scratch", action="store_true", help="do not start from the shipped base weights")
     parser.add_argument(
+        "--unlabelled", "--unlabeled", metavar="DIR", help="also learn from these images, which have no labels"
+    )
+    parser.add_argument(
         "--amp", action="store_true", help="fp16 on a GPU without bf16; bf16 is the default wherever it is fast"
     )
     add_device_and_launcher(parser)
@@ -47,6 +50,7 @@ def run(args: argparse.Namespace) -> None:
         resume=True if args.resume == "auto" else args.resume,  # MMDetection's word for the latest
         fine_tune=args.fine_tune,
         from_scratch=args.from_scratch,
+        unlabelled=args.unlabelled,
         amp=args.amp,
         auto_scale_lr=args.auto_scale_lr,
         device=args.device,

@@ -11,11 +11,12 @@ import numpy as np
 from mmdet.datasets import BaseDetDataset
 from mmdet.datasets.transforms import LoadAnnotations
 from mmdet.registry import DATASETS
+from mmengine.dataset import Compose
 
 from ..identity import ClassIndex, distinct_classes
 from ..labels.coco_file import shared_split
 from ..labels.outlines import label_quads
-from ..labels.scenes import Box
+from ..labels.scenes import Box, Scene
 from ..structures import Instances
 from .profile import scene_size
 from .transforms import CropAroundObject, LoadImage, LoadOrientedAnnotations
@@ -48,6 +49,22 @@ class Contents(NamedTuple):
     frame_counts: np.ndarray  # each image's size in frames
     holdings: list[np.ndarray]  # for each image, the summed class weights of each of its frames that has objects
 
+    def cumulative_chances(self) -> np.ndarray:
+        least = self.class_weights.min()  # an empty image counts as one object of the commonest class
+        return np.cumsum([max(weights.sum(), least) for weights in self.holdings])
+
+
+def _draw(cumulative_chances: np.ndarray) -> int:
+    return int(np.searchsorted(cumulative_chances, np.random.random() * cumulative_chances[-1]))
+
+
+def _pseudo_record(scene: Scene, objects: Instances) -> dict:
+    rows = zip(objects.boxes.tolist(), objects.labels.tolist(), objects.ignored.tolist(), objects.polygons, strict=True)
+    instances = [
+        dict(bbox=box, bbox_label=label, ignore_flag=flag, quad=quad.ravel()) for box, label, flag, quad in rows
+    ]
+    return dict(img_path=str(scene.path), width=scene.width, height=scene.height, instances=instances)
+
 
 def instances_of(record: dict) -> Instances:
     """Give the labelled objects in MMDetection's record of an image."""
@@ -56,11 +73,13 @@ def instances_of(record: dict) -> Instances:
     return Instances.of([x["bbox"] for x in entries], [x["bbox_label"] for x in entries], ignored=ignored)
 
 
-def contents_of(records: Sequence[dict], class_count: int = 1) -> Contents:
+def contents_of(records: Sequence[dict], class_count: int = 1, class_weights: np.ndarray | None = None) -> Contents:
     """Describe MMDetection's records of images."""
     by_image = [objects[~objects.ignored] for objects in map(instances_of, records)]
     class_counts = np.bincount(np.concatenate([objects.labels for objects in by_image]), minlength=class_count)
-    contents = Contents(class_counts.clip(min=1) ** -0.5, np.empty(len(records), int), [])
+    contents = Contents(
+        class_counts.clip(min=1) ** -0.5 if class_weights is None else class_weights, np.empty(len(records), int), []
+    )
     for index, (record, objects) in enumerate(zip(records, by_image, strict=True)):
         size = record.get("width", FRAME_SIDE), record.get("height", FRAME_SIDE)
         contents.frame_counts[index], frames = _frames(size, objects)
@@ -93,6 +112,7 @@ class LabelledImages(BaseDetDataset):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._cut_ahead: dict[tuple[int, int], dict] = {}
+        self._pseudo_labelled: list[dict] = []
         super().__init__(*args, **kwargs)
 
     def load_data_list(self) -> list[dict]:
@@ -132,14 +152,19 @@ class LabelledImages(BaseDetDataset):
         return {**super().get_data_info(int(idx)), "class_weights": self.contents.class_weights}
 
     @cached_property
-    def _loading_steps(self) -> list[Any]:
-        """The pipeline's steps before its crop, if they only load, and from a cache that holds every image."""
+    def steps_before_crop(self) -> list[Any]:
+        """The pipeline's steps before its crop, if it has one and they only load."""
         steps = list(takewhile(lambda step: isinstance(step, LoadImage | LoadAnnotations), self.pipeline.transforms))
         following = self.pipeline.transforms[len(steps) :][:1]
-        if not (steps and isinstance(steps[0], LoadImage) and following and isinstance(following[0], CropAroundObject)):
-            return []
+        crops = steps and isinstance(steps[0], LoadImage) and following and isinstance(following[0], CropAroundObject)
+        return steps if crops else []
+
+    @cached_property
+    def _loading_steps(self) -> list[Any]:
+        """Those steps, if they load from a cache that holds every image."""
+        steps = self.steps_before_crop
         records = map(self.get_data_info, range(len(self)))
-        return steps if steps[0].can_keep((record["width"], record["height"]) for record in records) else []
+        return steps if steps and steps[0].can_keep((record["width"], record["height"]) for record in records) else []
 
     def preload(self) -> None:
         """Decode every image now, if the cache has room for them all. Workers that are forked later share them."""
@@ -149,22 +174,45 @@ class LabelledImages(BaseDetDataset):
 
     @cached_property
     def _cumulative_chances(self) -> np.ndarray:
-        least = self.contents.class_weights.min()  # an empty image counts as one object of the commonest class
-        return np.cumsum([max(weights.sum(), least) for weights in self.contents.holdings])
+        return self.contents.cumulative_chances()
 
-    def _load_another(self) -> dict:
-        """Load an image for a mosaic, chosen by the objects that it holds."""
-        chances = self._cumulative_chances
-        record = self.get_data_info(int(np.searchsorted(chances, np.random.random() * chances[-1])))
-        for step in self._loading_steps:
+    def set_pseudo_labels(self, labelled: Sequence[tuple[Scene, Instances]], share: float) -> None:
+        """Take a `share` of the crops from these images, with a model's boxes as their labels. They stay in memory."""
+        self._pseudo_labelled = []  # first, to free the last ones
+        self._cut_ahead.clear()
+        records = [_pseudo_record(scene, objects) for scene, objects in labelled]
+        if not any(not entry["ignore_flag"] for record in records for entry in record["instances"]):
+            return  # background alone would teach the model to find nothing
+        # The labels' own weights, by which a class that the model seldom finds does not fill the crops.
+        weights = self.contents.class_weights
+        self._pseudo_chances = contents_of(records, class_weights=weights).cumulative_chances()
+        self._pseudo_labelled = [self._loaded(dict(x, class_weights=weights, is_cached=False)) for x in records]
+        self._pseudo_share = share
+
+    def _loaded(self, record: dict) -> dict:
+        for step in self.steps_before_crop:
             record = step(record)
         return record
 
+    def _takes_pseudo_labels(self) -> bool:
+        return bool(self._pseudo_labelled) and np.random.random() < self._pseudo_share
+
+    def _load_pseudo_labelled(self) -> dict:
+        return dict(self._pseudo_labelled[_draw(self._pseudo_chances)])
+
+    def _load_another(self) -> dict:
+        """Load an image for a mosaic, chosen by the objects that it holds."""
+        if self._takes_pseudo_labels():
+            return self._load_pseudo_labelled()
+        return self._loaded(self.get_data_info(_draw(self._cumulative_chances)))
+
     def prepare_data(self, idx: int) -> Any:
-        record = self.get_data_info(idx)
+        is_pseudo_labelled = self._takes_pseudo_labels()
+        record = self._load_pseudo_labelled() if is_pseudo_labelled else self.get_data_info(idx)
         if self._loading_steps:
             record["load_another"] = self._load_another
-        return self.pipeline(record)
+        steps = self.pipeline.transforms[len(self.steps_before_crop) if is_pseudo_labelled else 0 :]
+        return Compose(steps)(record)
 
     def _sample(self, image: int, seed: int) -> dict:
         np.random.seed(seed)

@@ -17,7 +17,7 @@ def _remembered_fingerprint(path: Path, size: int, changed: int) -> str:
     return fingerprint(path)
 
 
-def _fingerprints(paths: Iterable[Path]) -> dict[Path, str]:
+def fingerprints(paths: Iterable[Path]) -> dict[Path, str]:
     """Hash each image's file, so that it is known under any name."""
     marks = {}
     for path in tracked([path for path in dict.fromkeys(paths) if path.is_file()], "Fingerprinting images"):
@@ -27,13 +27,13 @@ def _fingerprints(paths: Iterable[Path]) -> dict[Path, str]:
 
 
 def split_fingerprints(split: Split) -> dict[Path, str]:
-    return _fingerprints(scene.path for scene in split.scenes)
+    return fingerprints(scene.path for scene in split.scenes)
 
 
 def dataset_fingerprints(dataset: Any) -> dict[Path, str]:
     """Take any of MMEngine's datasets or wrappers."""
     records = map(dataset.get_data_info, range(len(dataset))) if hasattr(dataset, "get_data_info") else ()
-    return _fingerprints(Path(record["img_path"]) for record in records if "img_path" in record)
+    return fingerprints(Path(record["img_path"]) for record in records if "img_path" in record)
 
 
 def leak_warnings(images: Mapping[Path, str], learned: Collection[str], which: str) -> list[str]:

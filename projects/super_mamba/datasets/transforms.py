@@ -122,7 +122,7 @@ class LoadImage(BaseTransform):
             return kept
         self._latest.clear()
         loaded = self._latest[path] = self._resized(self.preprocessing.read(path, results.get("partner")))
-        if self._cached_bytes + loaded["img"].nbytes <= self._room():
+        if results.get("is_cached", True) and self._cached_bytes + loaded["img"].nbytes <= self._room():
             self._cache[path] = loaded
             self._cached_bytes += loaded["img"].nbytes
         return loaded

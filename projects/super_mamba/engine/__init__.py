@@ -4,7 +4,7 @@ from .. import models
 from ..checkpoints import mmdet_loading
 from ..datasets import collate, dataset, jitter, objects, sampler, transforms
 from ..evaluation import classification, metrics
-from . import checkpoint_hook, hooks, loop, muon, optimization, schedulers, scoring_loops
+from . import checkpoint_hook, hooks, loop, muon, optimization, schedulers, scoring_loops, teacher
 
 __all__ = [
     "checkpoint_hook",
@@ -23,5 +23,6 @@ __all__ = [
     "sampler",
     "schedulers",
     "scoring_loops",
+    "teacher",
     "transforms",
 ]

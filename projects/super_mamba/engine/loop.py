@@ -158,11 +158,17 @@ class BudgetTrainLoop(EpochBasedTrainLoop):
         """Give the epoch's batches from the `first` on. Our sampler's stream, and so its workers, go on for ever."""
         loader = self.dataloader
         if not isinstance(loader.sampler, RareClassSampler) or loader.batch_size is None:
-            return islice(loader, first, None)
-        if self._batches is None:
-            loader.sampler.stream_from(self._iter, loader.batch_size, loader.num_workers)
-            self._batches = iter(loader)
-        return islice(self._batches, self.steps_an_epoch - first)
+            yield from islice(loader, first, None)
+            return
+        for _ in range(first, self.steps_an_epoch):
+            if self._batches is None:
+                loader.sampler.stream_from(self._iter, loader.batch_size, loader.num_workers)
+                self._batches = iter(loader)
+            yield next(self._batches)
+
+    def restart_loader(self) -> None:
+        """Drop the batches that workers have made ahead, so that the next step sees a change in the dataset."""
+        self._batches = None
 
     def _check_finite(self, losses: dict) -> None:
         faults = not losses["loss"].isfinite(), getattr(self.runner.optim_wrapper, "diverged", False)

@@ -16,35 +16,30 @@ SIDE = 128
 CAPTION_HEIGHT = 34
 CONTEXT = 2.0  # a crop's side over its object's longer one
 LEAST_CROP = 48  # in the source's pixels
+FRAME_COLOURS = (255, 220, 0), (0, 220, 255)
 
 
 class Tile(NamedTuple):
     number: int
     class_name: str
-    score: float
-    facts: dict  # of its frame
+    caption: str
     crop: tuple[Image.Image, np.ndarray]
 
 
-def crop_around(view: View, coco_box: np.ndarray) -> tuple[Image.Image, np.ndarray]:
-    """Give a square picture around a box, no larger than a sheet shows it, and the box's corners as shares of it."""
+def crop_around(view: View, *coco_boxes: np.ndarray) -> tuple[Image.Image, np.ndarray]:
+    """Give a square picture around the first box, no larger than a sheet shows it, and each box's corners as shares."""
+    boxes = np.array(coco_boxes)
+    coco_box = boxes[0]
     extent = np.array([view.width, view.height])
     side = min(max(round(CONTEXT * coco_box[2:].max()), LEAST_CROP), extent.min())
     low = (coco_box[:2] + (coco_box[2:] - side) / 2).round().astype(int).clip(0, extent - side)
     picture = Image.fromarray(view.picture_of([*low.tolist(), *(low + side).tolist()]))
-    corners = np.concatenate([coco_box[:2] - low, coco_box[:2] + coco_box[2:] - low]) / side
+    corners = np.hstack([boxes[:, :2] - low, boxes[:, :2] + boxes[:, 2:] - low]) / side
     return picture.resize((SIDE, SIDE)) if side > SIDE else picture, corners
 
 
-def _moment(facts: dict) -> str:
-    if "time" not in facts:
-        return f"frame {facts.get('frame', 0)}"
-    minutes, tenths = divmod(round(10 * facts["time"]), 600)
-    return f"{minutes // 60}:{minutes % 60:02d}:{tenths / 10:04.1f}"
-
-
 def contact_sheet(tiles: Sequence[Tile]) -> Image.Image:
-    """Lay the crops out by their numbers, each over its number, class, time and score."""
+    """Lay the crops out by their numbers, each over its number, class and caption."""
     width = SIDE + 4
     height = SIDE + CAPTION_HEIGHT
     sheet = Image.new("RGB", (min(len(tiles), COLUMNS) * width, math.ceil(len(tiles) / COLUMNS) * height))
@@ -53,9 +48,11 @@ def contact_sheet(tiles: Sequence[Tile]) -> Image.Image:
         picture, corners = tile.crop
         cell.paste(picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC))
         pen = ImageDraw.Draw(cell)
-        pen.rectangle((SIDE * corners + (-3, -3, 2, 2)).clip(0, SIDE - 1).tolist(), outline=(255, 220, 0))
+        for box, colour in zip(corners, FRAME_COLOURS, strict=False):
+            pen.rectangle((SIDE * box + (-2, -2, 1, 1)).clip(0, SIDE - 1).tolist(), outline=colour)
         name = legible(tile.class_name)
+        caption = legible(tile.caption)
         pen.text((1, SIDE + 1), f"{tile.number}  {name}", "white", sized_font(12, name))
-        pen.text((1, SIDE + 16), f"{_moment(tile.facts)}  {tile.score:.0%}", (190, 190, 190), sized_font(12))
+        pen.text((1, SIDE + 16), caption, (190, 190, 190), sized_font(12, caption))
         sheet.paste(cell, (place % COLUMNS * width + 2, place // COLUMNS * height))
     return sheet

@@ -47,6 +47,13 @@ class _Track:
     crop: Any = None
 
 
+def _moment(facts: dict) -> str:
+    if "time" not in facts:
+        return f"frame {facts.get('frame', 0)}"
+    minutes, tenths = divmod(round(10 * facts["time"]), 600)
+    return f"{minutes // 60}:{minutes % 60:02d}:{tenths / 10:04.1f}"
+
+
 class TracksSink(Sink):
     """Keeps one process's rows in tracks.partial.csv. Those of tracks that are still open stand last, and change."""
 
@@ -109,7 +116,7 @@ class TracksSink(Sink):
             self.counts[name] += 1
             self._final_rows.append(self._row(number, track))
             if self._draw:
-                self._tiles.append(Tile(number, name, track.score, track.best, track.crop))
+                self._tiles.append(Tile(number, name, f"{_moment(track.best)}  {track.score:.0%}", track.crop))
             if len(self._tiles) == SHEET_LENGTH:
                 self._write_sheet()
 

@@ -36,7 +36,7 @@ def choose_scale(split: Split) -> float:
     names = [folded(str(box.name)) for scene in split.scenes for box in scene.boxes if not box.ignored]
     _, labels, counts = np.unique(names, return_inverse=True, return_counts=True)
     medians = np.array([np.median(sides[labels == label]) for label in range(len(counts))])
-    is_common = counts >= min(COMMON_CLASS_SHARE * len(sides), counts.max())
+    is_common = counts >= min(COMMON_CLASS_SHARE * len(sides), float(counts.max()))
 
     for_usual = np.clip(LEAST_USUAL_SIDE / medians[is_common].min(), 1, MAX_ENLARGEMENT)
     for_large = LONGEST_USUAL_SIDE / np.percentile(sides, 95)

@@ -41,7 +41,7 @@ def _near_held_out(files: Sequence[Path], train: Sequence[Path], held_out: Seque
 def find_unlabelled(
     folder: Path, train: Sequence[Path], held_out: Sequence[Path], preprocessing: Preprocessing, skipped: Skipped
 ) -> list[Scene]:
-    """List a folder's images, without those of any split under whatever name, and note in `skipped` what is left out."""
+    """List a folder's images, without those of any split under whatever name. `skipped` says what is left out."""
     files = walk(folder, skipped)
     skipped.update({file: "not an image" for file in files if not has_image_suffix(file)})
     reasons = dict.fromkeys(fingerprints(train).values(), "labelled, in train")

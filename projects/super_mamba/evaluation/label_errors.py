@@ -9,12 +9,17 @@ from ..structures import Instances
 from ..structures.overlap import nms, overlapping_pairs, pair_overlaps
 
 KINDS = "missing", "wrong_class", "misplaced", "spurious"
-LEAST_SCORE = 0.02  # of the detections that are worth comparing
+LEAST_SCORE = 0.001  # even so faint a detection tells a hard object from nothing at all
 LEAST_SUSPICION = 0.1
 FITS = 0.5  # from this IoU on, a detection and a label outline one object
 TOUCHES = 0.1
 COVERED = 0.6  # the share of the smaller box in the larger, from which a detection is a part of a labelled object
 USUAL_FIT = 0.7  # a lower IoU than this is a doubtful one
+SUPPORTED = 0.2  # a label with a detection of this score on it is not spurious
+MOST_TRUST = 0.92  # any model overlooks some objects altogether
+LEAD_POWERS = np.array(
+    [0.4, 0.7]
+)  # which bring a wrong class and a wrong place to the scale of a missing object's score
 
 
 class Finding(NamedTuple):
@@ -56,7 +61,7 @@ def _best(count: int, owners: np.ndarray, values: np.ndarray, partners: np.ndarr
 def compare(truth: Instances, detections: Instances) -> tuple[list[Finding], np.ndarray]:
     """Compare one image's labels with its detections, which are best first.
 
-    Give the findings, and each label's support: the best score of a detection that fits it.
+    Give the findings, and each label's support: the best score of a detection that touches it.
     """
     pairs = _pairs(truth, detections)
     scores = detections.scores[pairs.detections]
@@ -77,9 +82,11 @@ def compare(truth: Instances, detections: Instances) -> tuple[list[Finding], np.
     well_placed, _ = by_label(scores * (is_same & (pairs.ious >= USUAL_FIT)))
     misfit = ((USUAL_FIT - pairs.ious) / (USUAL_FIT - 0.4)).clip(0, 1)
     elsewhere, betters = by_label(scores * misfit * (is_same & is_closest & (pairs.ious >= TOUCHES)))
-    nearby, _ = by_label(scores * (is_closest & (pairs.ious >= TOUCHES)))
-    suspicions = np.column_stack([other - own, elsewhere - well_placed, 1 - np.maximum(own, nearby) ** 0.5])
-    suspicions[np.maximum(own, nearby) > 0.2, 2] = 0
+    nearby, _ = by_label(scores * (pairs.ious >= TOUCHES))
+    emptiness = np.log(nearby.clip(LEAST_SCORE, SUPPORTED) / SUPPORTED) / np.log(LEAST_SCORE / SUPPORTED)
+    # Few right labels have a rival at all, so a modest lead already says much.
+    leads = np.column_stack([other - own, elsewhere - well_placed]).clip(min=0)
+    suspicions = np.column_stack([leads**LEAD_POWERS * (leads >= 0.1), emptiness])
     findings = []
     for label in np.flatnonzero(~truth.ignored & (suspicions.max(1) >= LEAST_SUSPICION)).tolist():
         choice = int(suspicions[label].argmax())
@@ -91,7 +98,7 @@ def compare(truth: Instances, detections: Instances) -> tuple[list[Finding], np.
     is_part = (pairs.covers >= COVERED) & (is_same | ~is_object)
     is_explained = by_detection((pairs.ious >= 0.4) | is_spare | is_part) > 0
     findings += _missing(detections, is_explained)
-    return findings, np.maximum(own, other)
+    return findings, nearby
 
 
 def _missing(detections: Instances, is_explained: np.ndarray) -> Iterator[Finding]:
@@ -101,5 +108,6 @@ def _missing(detections: Instances, is_explained: np.ndarray) -> Iterator[Findin
 
 
 def trust(labels: np.ndarray, supports: np.ndarray, class_count: int) -> np.ndarray:
-    """Give for each class how much it means that the model sees nothing in a label: its mean support for the others."""
-    return np.bincount(labels, supports, class_count) / np.bincount(labels, minlength=class_count).clip(min=1)
+    """Give for each class how much it means that the model sees nothing in a label, by how many of them it does see."""
+    seen = np.bincount(labels, supports >= SUPPORTED / 4, class_count)
+    return MOST_TRUST * (seen / (np.bincount(labels, minlength=class_count) + 1)) ** 2

@@ -159,7 +159,7 @@ def score(
 
     def precisions(outcomes: ndarray, recalls: ndarray) -> ndarray:
         by_class = (outcomes[detections.labels == label] for label in range(len(classes)))
-        return np.array([_precision_at(own, count, recalls) for own, count in zip(by_class, objects, strict=True)])
+        return np.array([_precision_at(own, int(count), recalls) for own, count in zip(by_class, objects, strict=True)])
 
     metrics: dict[str, Any]
     if protocol == "dota":
@@ -181,7 +181,7 @@ def score(
         metrics |= {f"{prefix}{name}": float(x[index]) for name, x in (means | dict(score_thr=thresholds)).items()}
     notes = check_oriented_labels(split, needs_angles=False) if detections.is_oriented else []
     if metrics.get("mAP50", 1) < 5e-4:
-        notes.append(f"mAP is 0 because {_why_zero(truth, detections, classes, objects.sum())}.")
+        notes.append(f"mAP is 0 because {_why_zero(truth, detections, classes, int(objects.sum()))}.")
     curves = {name: curve[:, :-1] for name, curve in curves.items()} | dict(pr=precisions(outcomes, RECALLS))
     confusion = _confusion(truth, detections[detections.scores >= score_thr], len(classes), protocol)
     return Report(metrics | dict(notes=notes), classes, curves, confusion)

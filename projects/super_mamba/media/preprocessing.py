@@ -229,7 +229,7 @@ class View:
     ) -> np.ndarray:
         """The image or a window at `scale`, made a square at a time, so that it is never in memory at full size."""
         origin, end = np.reshape(window or (0, 0, self.width, self.height), (2, 2))
-        width, height = scaled_size(*(end - origin).tolist(), scale)
+        width, height = scaled_size(int(end[0] - origin[0]), int(end[1] - origin[1]), scale)
         image = np.empty((height, width, bands), np.uint8)
         across = max(int(_SQUARE * scale), 1)
         for top in range(0, height, across):

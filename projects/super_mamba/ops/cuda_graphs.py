@@ -115,7 +115,7 @@ class _Method(nn.Module):
     def __init__(self, method: Any) -> None:
         super().__init__()
         self.model = method.__self__
-        self.forward = method  # type: ignore[method-assign]
+        self.forward = method
 
 
 class _TrainingRecording:

@@ -142,7 +142,7 @@ def read_geo(source: SourceFolder, class_field: str | None = None, point_size: f
     }
     conversion = Conversion(source)
     label_files: dict[Path, Path | None] = {}
-    stated = defaultdict(list)
+    stated: dict[str, list[Path]] = defaultdict(list)
     for layer in tracked(layers, "Reading"):
         field = _class_field(layer, class_field)
         default = layer.name if layer.name in own_names and len(own_names) > 1 else DEFAULT_CLASS

@@ -81,7 +81,9 @@ def compare(truth: Instances, detections: Instances) -> tuple[list[Finding], np.
     other, rivals = by_label(scores * (fits & ~is_same & is_closest))
     well_placed, _ = by_label(scores * (is_same & (pairs.ious >= USUAL_FIT)))
     misfit = ((USUAL_FIT - pairs.ious) / (USUAL_FIT - 0.4)).clip(0, 1)
-    elsewhere, betters = by_label(scores * misfit * (is_same & is_closest & (pairs.ious >= TOUCHES)))
+    # A box around two labels says that the model joined them, and not that either is out of place.
+    is_on_one = np.bincount(pairs.detections, is_same & (pairs.ious >= 2 * TOUCHES))[pairs.detections] < 2
+    elsewhere, betters = by_label(scores * misfit * (is_same & is_closest & is_on_one & (pairs.ious >= TOUCHES)))
     nearby, _ = by_label(scores * (pairs.ious >= TOUCHES))
     emptiness = np.log(nearby.clip(LEAST_SCORE, SUPPORTED) / SUPPORTED) / np.log(LEAST_SCORE / SUPPORTED)
     # Few right labels have a rival at all, so a modest lead already says much.

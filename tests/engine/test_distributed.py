@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from commands import SMALL_CROPS, assert_same_run, command, error_of, quick_train
+from super_mamba.datasets.synthetic import write_dataset
 
 ROOT = Path(__file__).parents[2]
 ON_CPU = os.environ | dict(CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo", PYTHON=sys.executable)
@@ -37,14 +38,25 @@ def runs(scenes, trained, tmp_path_factory):
     def train(name, config, *words):
         return ["train", config, "--data", scenes, "--work-dir", folder / name, "--cfg-options", *SMALL_CROPS, *words]
 
+    write_dataset(folder / "pool", dict(other=3), seed=1)
     five = sorted(scenes.rglob("*.png"))[:5]
     plan = {name: train(name, *words, "--epochs", 1) for name, words in MODELS.items()} | dict(
         whole=train("whole", "super-mamba_n", "--epochs", 1),
         stopped=train("resumed", "super-mamba_n", "--epochs", 1),
         resumed=train("resumed", "super-mamba_n", "--resume"),
         timed=train("timed", "super-mamba_n", "--max-time", 0.02),
+        taught=train(
+            "taught",
+            "super-mamba_n",
+            "--epochs",
+            1,
+            "--fine-tune",
+            trained / "best.pth",
+            "--unlabelled",
+            folder / "pool/images",
+        ),
         test=["test", "super-mamba_n", trained / "best.pth", "--data", scenes, "--work-dir", folder / "test"],
-        predict=["predict", trained / "best.pth", *five, "--out", folder / "predict"],
+        predict=["predict", trained / "best.pth", *five, "--out", folder / "predict", "--format", "csv"],
     )
     (folder / "plan.json").write_text(json.dumps({name: list(map(str, words)) for name, words in plan.items()}))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", free_port()]
@@ -57,13 +69,17 @@ def runs(scenes, trained, tmp_path_factory):
     return folder, plan
 
 
-@pytest.mark.parametrize("name", [*MODELS, "whole", "timed"])
+@pytest.mark.parametrize("name", [*MODELS, "whole", "timed", "taught"])
 def test_the_processes_end_on_one_step_with_equal_weights(runs, name):
     first, second = (torch.load(runs[0] / name / f"rank{rank}.pt") for rank in (0, 1))
     assert first["steps"] == second["steps"]
     assert name == "timed" or first["steps"] == 4  # 64 images, 8 a process
     torch.testing.assert_close(first["after"], second["after"], rtol=0, atol=0)
     assert sum(not x.equal(first["before"][key]) for key, x in first["after"].items()) > 20
+
+
+def test_the_processes_share_the_labelling_of_unlabelled_images(runs):
+    assert len(torch.load(runs[0] / "taught/last.pth")["teacher"]["labels"]) == 3
 
 
 def test_frozen_stages_keep_their_weights_and_statistics(runs):

@@ -28,9 +28,9 @@ from super_mamba.visualization.plots import plot_report
 RELEASE = Path(__file__).parent / "fixtures/release_0.3.0"
 
 
-def test_a_target_with_no_bfloat16_runs_on_pytorch(monkeypatch):
+def test_a_target_with_no_bfloat16_runs_in_float32(monkeypatch):
     monkeypatch.setattr(numba.config, "CPU_FEATURES", "")
-    assert not Detector(RELEASE / "best.pth", "cpu").predictor.network.is_fused
+    assert Detector(RELEASE / "best.pth", "cpu").predictor.network.precision == "fp32"
 
 
 def test_kernels_compile_where_no_cache_can_be_written(monkeypatch):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -14,16 +14,20 @@ def _advise_once() -> None:
     logging.getLogger("super_mamba").warning(advice)
 
 
+def _cached(compiler: Callable[..., Callable], function: Callable) -> Any:
+    """`cache=True` by itself fails on a read-only install with no writable home."""
+    try:
+        return compiler(cache=True)(function)
+    except RuntimeError as error:
+        if "no locator available" not in str(error):
+            raise
+    _advise_once()
+    return compiler()(function)
+
+
 def cached_njit(signature: str | None = None, **options: Any) -> Callable[[Callable], Any]:
-    """`numba.njit` with `cache=True`, which by itself fails on a read-only install with no writable home."""
+    return partial(_cached, partial(numba.njit, signature, **options))
 
-    def decorate(function: Callable) -> Any:
-        try:
-            return numba.njit(signature, cache=True, **options)(function)
-        except RuntimeError as error:
-            if "no locator available" not in str(error):
-                raise
-        _advise_once()
-        return numba.njit(signature, **options)(function)
 
-    return decorate
+def cached_cfunc(signature: Any, function: Callable) -> Any:
+    return _cached(partial(numba.cfunc, signature, error_model="numpy"), function)

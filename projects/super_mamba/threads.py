@@ -1,8 +1,17 @@
-"""Reading and writing while the network runs."""
+"""How many threads to use, and reading and writing while the network runs."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+
+
+def default_thread_count() -> int:
+    """Honour OMP_NUM_THREADS, and a container's limit, which the system's count of cores does not."""
+    import cv2
+
+    given = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return (int(given) if given.isdecimal() else 0) or cv2.getNumberOfCPUs()
 
 
 def prefetch[T](items: Iterable[T]) -> Iterator[T]:

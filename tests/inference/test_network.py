@@ -13,20 +13,18 @@ from torch import nn
 from torch.nn import functional as F
 
 from detectors import as_if_trained, detector
-from super_mamba.inference.cpu import kernels
 from super_mamba.inference.cpu.instructions import Unsupported
-from super_mamba.inference.cpu.program import Program
+from super_mamba.inference.cpu.kernels.operands import SCRATCH_BYTES
+from super_mamba.inference.cpu.program import link
 from super_mamba.inference.cpu.tracing import Tracer
 from super_mamba.inference.folding import folded
 from super_mamba.inference.torch_network import TorchNetwork
-from super_mamba.models import SmallObjectHead
 from super_mamba.models.layers.bimamba import BiMamba
 from super_mamba.models.layers.rfaconv import RFAConv
 from super_mamba.models.layers.vss import VSSBlock
-from super_mamba.ops.precision import has_fast_bfloat16
 from super_mamba.structures.mmdetection import from_instance_data
 
-needs_kernels = pytest.mark.skipif(not has_fast_bfloat16("cpu"), reason="the fused kernels need AVX-512 BF16")
+PRECISIONS = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["fp32", "bf16"])
 
 
 def noise(*shape):
@@ -60,10 +58,9 @@ def test_both_precisions_give_mmdetections_boxes(name, device, monkeypatch):
             assert len(wanted) > 10
             assert share_matched(wanted, found, pixels, of_score) >= least_share
             assert share_matched(found, wanted, pixels, of_score) >= least_share
-    assert network.is_fused == (device == "cpu" and has_fast_bfloat16("cpu") and name != "yolov5_n")
+        assert bool(network.fused) == (device == "cpu" and name != "yolov5_n")
 
 
-@needs_kernels
 def test_an_image_gets_the_same_boxes_whatever_came_before_or_beside_it(request):
     network, images = TorchNetwork(as_if_trained(detector()), 0.0002), noise(3, 70, 90, 3)
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
@@ -73,20 +70,12 @@ def test_an_image_gets_the_same_boxes_whatever_came_before_or_beside_it(request)
     np.testing.assert_equal(network(images)[1].columns(), alone.columns())
 
 
-@needs_kernels
 def test_a_layer_with_no_kernel_runs_on_pytorch():
     model, images = as_if_trained(detector("paper")), noise(1, 64, 64, 3)
     model.neck.laterals[0] = nn.Sequential(model.neck.laterals[0], nn.Softsign())
     network = TorchNetwork(model)
     assert share_matched(network(images)[0], by_mmdetection(model, images)[0], 2, 0.1) > 0.85
-    assert not network.is_fused
-
-
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_the_head_does_the_decoding(precision, monkeypatch):
-    network = TorchNetwork(as_if_trained(detector()), 0.0002, precision)
-    monkeypatch.setattr(SmallObjectHead, "decode", lambda _, sides, *__: sides[..., :4] * 0 + torch.arange(1, 5))
-    assert np.unique(network(noise(1, 64, 64, 3))[0].boxes.round(6), axis=0).tolist() == [[1, 2, 3, 4]]
+    assert not network.fused
 
 
 @pytest.mark.parametrize(
@@ -117,41 +106,49 @@ def test_a_threshold_moves_no_box_that_passes_it(precision):
     np.testing.assert_allclose(TorchNetwork(model, threshold, precision)(images)[0].boxes, everything.boxes[:20])
 
 
-def on_kernels(function, x, threads):
+def on_kernels(function, x, threads, dtype):
     """`function` of the channels-last map `x`, in memory that starts full of NaN."""
-    tracer = Tracer({})
+    tracer = Tracer({}, dtype)
     traced = tracer.new_map(*x.permute(0, 2, 3, 1).shape)
     with torch.inference_mode(), tracer:
         result = function(traced.permute(0, 3, 1, 2))
     out = tracer.buffer(result)
-    program = Program(tracer.instructions, tracer.buffer(traced), [out])
-    memory = torch.full((program.memory_bytes // 2,), torch.nan, dtype=torch.bfloat16)
+    program = link(tracer.instructions, tracer.buffer(traced), [out])
+    memory = torch.full((program.memory_bytes // dtype.itemsize,), torch.nan, dtype=dtype)
     memory[: x.numel()] = x.permute(0, 2, 3, 1).flatten()
-    scratch = np.zeros((threads, kernels.SCRATCH_BYTES), np.uint8)
-    kernels.run(program.settings, program.operands([memory.view(torch.uint8).numpy()]), threads, scratch.ctypes.data)
-    return memory[out.offset // 2 :].clone().as_strided(result.shape, result.stride(), result.storage_offset())
+    program.run([memory.view(torch.uint8).numpy()], threads, np.zeros((threads, SCRATCH_BYTES), np.uint8))
+    own = memory[out.offset // dtype.itemsize :].clone()
+    return own.as_strided(result.shape, result.stride(), result.storage_offset())
 
 
-def assert_kernels_agree(function, channels, height, width, threads=2):
+def assert_kernels_agree(function, dtype, channels, height, width, threads=2):
     x = torch.randn(1, channels, height, width).bfloat16().float()
     with torch.no_grad():
         expected = function(x)
-    assert (on_kernels(function, x, threads) - expected).abs().max() <= 0.02 * expected.abs().max()
+    tolerance = 0.02 if dtype == torch.bfloat16 else 5e-5
+    assert (on_kernels(function, x, threads, dtype) - expected).abs().max() <= tolerance * expected.abs().max()
 
 
 sizes = st.integers(3, 9), st.integers(3, 70), st.integers(1, 3)
 
 
-@needs_kernels
+@PRECISIONS
 @given(st.integers(1, 40), st.integers(1, 70), st.sampled_from([(1, 1), (1, 3), (3, 3)]), st.integers(1, 2), *sizes)
-def test_convolutions(inputs, outputs, window, stride, height, width, threads):
+def test_convolutions(dtype, inputs, outputs, window, stride, height, width, threads):
     torch.manual_seed(width)
     stride, dilation = stride if window != (1, 1) else 1, 1 + height % 2 * 4
     conv = nn.Conv2d(inputs, outputs, window, stride, [side // 2 * dilation for side in window], dilation)
-    assert_kernels_agree(lambda x: F.silu(conv(x)), inputs, height, width, threads)
+    assert_kernels_agree(lambda x: F.silu(conv(x)), dtype, inputs, height, width, threads)
 
 
-@needs_kernels
+@given(st.sampled_from([16, 48]), st.integers(1, 70), st.integers(8, 23), st.integers(8, 40), st.integers(1, 3))
+def test_winograds_convolution(inputs, outputs, height, width, threads):
+    torch.manual_seed(width)
+    first, second = (nn.Conv2d(inputs, channels, 3, padding=1) for channels in (inputs, outputs))
+    assert_kernels_agree(lambda x: second(x + F.silu(first(x))), torch.float32, inputs, height, width, threads)
+
+
+@PRECISIONS
 @pytest.mark.parametrize(
     "function",
     [
@@ -168,19 +165,19 @@ def test_convolutions(inputs, outputs, window, stride, height, width, threads):
     ],
 )
 @given(st.integers(3, 20), *sizes)
-def test_other_operators(function, half_channels, height, width, threads):
+def test_other_operators(function, dtype, half_channels, height, width, threads):
     torch.manual_seed(width)
-    assert_kernels_agree(function, 2 * half_channels, height, width, threads)
+    assert_kernels_agree(function, dtype, 2 * half_channels, height, width, threads)
 
 
-@needs_kernels
-def test_whole_layers():
+@PRECISIONS
+def test_whole_layers(dtype):
     torch.manual_seed(0)
     stem, block, mamba = RFAConv(3, 16, 3, 2).eval(), VSSBlock(48, state_size=2), BiMamba(24)
     stem.fold_norm()
-    assert_kernels_agree(stem, 3, 9, 37)
-    assert_kernels_agree(lambda x: block(x.permute(0, 2, 3, 1)), 48, 9, 15)
-    assert_kernels_agree(lambda x: mamba(x.flatten(2).mT), 24, 9, 15)
+    assert_kernels_agree(stem, dtype, 3, 9, 37)
+    assert_kernels_agree(lambda x: block(x.permute(0, 2, 3, 1)), dtype, 48, 9, 15)
+    assert_kernels_agree(lambda x: mamba(x.flatten(2).mT), dtype, 24, 9, 15)
 
 
 @pytest.mark.parametrize(
@@ -188,4 +185,4 @@ def test_whole_layers():
 )
 def test_what_has_no_kernel_is_refused(function):
     with pytest.raises(Unsupported):
-        on_kernels(function, torch.ones(1, 2, 2, 2), 1)
+        on_kernels(function, torch.ones(1, 2, 2, 2), 1, torch.float32)

@@ -10,8 +10,9 @@ from detectors import assert_all_parameters_learn, batch, detector, losses
 from oriented_boxes import assert_same_quads, ious, random_rectangles, rectangle
 from super_mamba.errors import InputError
 from super_mamba.models.heads.assigner import Boxes, points_inside
-from super_mamba.models.heads.oriented import decode_rectangles, encode_shapes
+from super_mamba.models.heads.oriented import encode_shapes
 from super_mamba.models.heads.probiou import probiou
+from super_mamba.structures.box_coding import decode_rectangles
 from super_mamba.structures.rectangles import to_quads, to_rectangles, upright_bounds
 
 

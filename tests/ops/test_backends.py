@@ -36,10 +36,11 @@ def test_a_backend_that_cannot_run_is_an_error(name, cause):
 
 def test_ops_need_no_openmmlab_and_compile_once():
     script = (
-        "import sys, torch; from super_mamba.ops import numba_launch, selective_scan; x = torch.ones(1, 1, 2);"
+        "import sys, torch; from super_mamba.ops import selective_scan; from super_mamba.ops.cpu import launch;"
+        "x = torch.ones(1, 1, 2);"
         "selective_scan(x, x, -torch.ones(1, 1), x, x);"
         "print(any(name.startswith('mm') and name != 'mmap' for name in sys.modules),"
-        "numba_launch.seconds_spent_compiling())"
+        "launch.seconds_spent_compiling())"
     )
     outputs = [subprocess.check_output([sys.executable, "-c", script], env=os.environ, text=True) for _ in range(2)]
     assert outputs[1].split() == ["False", "0.0"]

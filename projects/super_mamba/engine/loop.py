@@ -17,7 +17,7 @@ from mmengine.runner import BaseLoop, EpochBasedTrainLoop
 from ..datasets.dataset import LabelledImages
 from ..datasets.sampler import RareClassSampler
 from ..errors import InputError
-from ..ops.numba_launch import seconds_spent_compiling
+from ..ops.cpu.launch import seconds_spent_compiling
 from ..process_group import highest
 from ..stopping import SIGNALS, Stopped, on_stop
 from .schedulers import TIME_SPENT

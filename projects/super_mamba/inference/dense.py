@@ -8,6 +8,11 @@ from torch.nn import functional as F
 from ..models.heads.decoding import predict_points
 
 
+def size_multiple(model: Any) -> int:
+    """Give the number whose multiples an image's sides are padded to."""
+    return max(model.data_preprocessor.pad_size_divisor, *model.bbox_head.featmap_strides)
+
+
 class DenseDetector(nn.Module):
     """Wraps a detector that has a YOLO head, ours or one of MMYOLO's."""
 
@@ -21,6 +26,6 @@ class DenseDetector(nn.Module):
         head = self.model.bbox_head
         x = images.float().permute(0, 3, 1, 2)  # TensorRT takes uint8 only into a cast
         x = (x - preprocessor.mean) / preprocessor.std
-        multiple = max(preprocessor.pad_size_divisor, *head.featmap_strides)
+        multiple = size_multiple(self.model)
         below, right = ((side + multiple - 1) // multiple * multiple - side for side in x.shape[2:])
         return predict_points(head, self.model.extract_feat(F.pad(x, (0, right, 0, below))))

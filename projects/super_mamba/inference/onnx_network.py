@@ -1,18 +1,17 @@
 """Running an exported detector on ONNX Runtime, without PyTorch. docs/export.md describes its inputs and metadata."""
 
 import json
-import os
 import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-import cv2
 import numpy as np
 
 from ..errors import InputError
 from ..structures import Instances
 from ..structures.selection import Candidates, Selection
+from ..threads import default_thread_count
 
 FORMAT = "super-mamba"
 FORMAT_VERSION = 1
@@ -45,8 +44,7 @@ class OnnxNetwork:
     ) -> None:
         runtime = extra("onnxruntime")
         options = runtime.SessionOptions()
-        # ONNX Runtime's own choice ignores this variable, and a container's limit.
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or cv2.getNumberOfCPUs())
+        options.intra_op_num_threads = default_thread_count()
         options.log_severity_level = 4
         number = _chosen_gpu(device, runtime, source)
         gpu = [] if number is None else [("CUDAExecutionProvider", dict(device_id=number))]

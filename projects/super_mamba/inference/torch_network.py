@@ -15,14 +15,14 @@ from ..memory import release_freed_memory
 from ..models import OrientedHead, SlimHeadModule, SmallObjectHead, SmallObjectHeadModule, YOLOv9HeadModule
 from ..ops import scan_backend
 from ..ops.backends import is_forked
+from ..ops.cpu.simd import target_has
 from ..ops.cuda_graphs import Replayer, is_recordable
-from ..ops.numba_launch import targets_bfloat16
 from ..ops.precision import PRECISIONS, has_fast_bfloat16
 from ..structures import Instances
 from ..structures.mmdetection import from_instance_data
 from ..structures.selection import Candidates, Selection
 from .cpu.instructions import Unsupported
-from .cpu.network import FusedNetwork
+from .cpu.planning import fused_network
 from .dense import DenseDetector
 from .folding import folded
 
@@ -48,33 +48,28 @@ class TorchNetwork:
             raise InputError(f"The precision is {precision!r}. Choose from auto, fp32, bf16.")
         self.model = folded(model)
         self.device = next(model.parameters()).device
-        fast = has_fast_bfloat16(self.device.type)
+        is_known = type(model.bbox_head) in (SmallObjectHead, OrientedHead)
+        on_kernels = is_known and type(model.bbox_head.head_module) in _FUSED_HEADS
+        on_kernels = on_kernels and scan_backend(self.device.type) == "numba"
+        fast = target_has("avx512bf16") if on_kernels else has_fast_bfloat16(self.device.type)
         self.precision = ("bf16" if fast else "fp32") if precision == "auto" else precision
         head = self.model.bbox_head
         head.test_cfg = head.test_cfg if score_thr is None else type(head.test_cfg)(head.test_cfg, score_thr=score_thr)
         self._run: Any = self._run_any_head if selects_boxes_itself(self.model) else self._run_dense
         # Other heads may copy their anchors to the GPU on every call.
         self._replayer = Replayer() if isinstance(head, SmallObjectHead) and is_recordable(self.model) else None
-        self._fused = None
+        self.fused = fused_network(self.model, PRECISIONS[self.precision]) if on_kernels else None
         self._shapes: set[tuple[int, ...]] = set()
-        on_kernels = scan_backend(self.device.type) == "numba" and self.precision == "bf16" and fast
-        on_kernels = on_kernels and targets_bfloat16()
-        if on_kernels and type(head) in (SmallObjectHead, OrientedHead) and type(head.head_module) in _FUSED_HEADS:
-            self._fused = FusedNetwork(self.model, Selection.of(head.test_cfg))
 
     def __str__(self) -> str:
         return f"Precision: {self.precision}. Scan backend: {scan_backend(self.device.type)}"
 
-    @property
-    def is_fused(self) -> bool:
-        return self._fused is not None
-
     def __call__(self, images: np.ndarray) -> list[Instances]:
         """Map uint8 [batch, height, width, bands] to each image's detections, best first."""
-        if self._fused and not is_forked():
+        if self.fused and not is_forked():
             with suppress(Unsupported):
-                return self._fused(images)
-            self._fused = None  # the model has a layer of the user's own
+                return self.fused(images)
+            self.fused = None  # the model has a layer of the user's own
         if images.shape not in self._shapes:
             self._shapes.add(images.shape)
             # What PyTorch caches for each shape lies scattered among freed maps, so that the heap only grows.

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..console import tracked
 from ..errors import InputError
+from ..threads import default_thread_count
 from .images import PillowFile
 from .opening import opened
 from .rasters import Raster
@@ -53,7 +54,7 @@ def _signature(path: Path) -> np.ndarray:
 def signatures(paths: Sequence[Path]) -> np.ndarray:
     """Give a unit vector for each image. The product of two is their similarity. A blank image is like none."""
     found = np.empty((len(paths), len(_WEIGHTS)), np.float32)
-    with ThreadPoolExecutor(cv2.getNumberOfCPUs()) as threads:
+    with ThreadPoolExecutor(default_thread_count()) as threads:
         for indices in tracked(list(batched(range(len(paths)), BLOCK)), "Comparing images, in blocks:"):
             found[list(indices)] = list(threads.map(_signature, (paths[index] for index in indices)))
     return found

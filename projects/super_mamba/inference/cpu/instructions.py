@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 # Kinds of instruction.
 CONVOLVE, DEPTHWISE, MAX_POOL, ELEMENTWISE, LAYER_NORM, RMS_NORM, CHANNEL_MEAN, CHANNEL_MAX = range(8)
-PIXEL_MEAN, WEIGHTED_FEATURES, SCAN, SELECT = range(8, 12)
+PIXEL_MEAN, WEIGHTED_FEATURES, SCAN, SELECT, WINOGRAD = range(8, 13)
 # Activations, and ways to combine a result with the operand OTHER.
 NONE, RELU, SILU, GELU, SIGMOID = range(5)
 ADD = 1
@@ -31,7 +30,7 @@ class Unsupported(Exception):
 
 @dataclass(eq=False)
 class Buffer:
-    """A stretch of working memory, in bfloat16 unless `wide`."""
+    """A stretch of working memory, in the network's precision, or in float32 if it is `wide`."""
 
     size: int
     wide: bool = False
@@ -41,7 +40,7 @@ class Buffer:
 class Operand(NamedTuple):
     """Values in a buffer or a constant tensor. Strides count values: between pixels, rows and channels."""
 
-    source: Buffer | Tensor
+    source: Any
     start: int = 0
     pitch: int = 0
     row_pitch: int = 0

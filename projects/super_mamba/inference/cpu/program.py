@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...ops.cpu.launch import as_array
 from . import instructions as codes
 from .instructions import INPUT, OTHER, OUT, ROLES, SETTINGS, Buffer, Instruction, Operand
-
-CACHE_LINE = 64
+from .runnable import CACHE_LINE, IN_MEMORY, Program
 
 
 def _buffers(instruction: Instruction) -> list[Buffer]:
@@ -22,7 +22,7 @@ def _absorb(producer: Instruction, consumer: Instruction, role: int) -> bool:
     made = producer.settings
     wanted = consumer.settings
     out = producer.operands[OUT]
-    convolves = made["kind"] == codes.CONVOLVE and not made.get("combine")
+    convolves = made["kind"] in (codes.CONVOLVE, codes.WINOGRAD) and not made.get("combine")
     if not wanted.get("combine"):
         if made.get("activation") or not (convolves or made["kind"] in (codes.DEPTHWISE, codes.ELEMENTWISE)):
             return False
@@ -80,28 +80,35 @@ def _place_buffers(instructions: Sequence[Instruction], first: Buffer, outputs: 
     return needed
 
 
-def _row(operand: Operand) -> tuple[int, ...]:
+def _layout(operand: Operand) -> tuple[int, ...]:
     source = operand.source
     wide = source.wide if isinstance(source, Buffer) else source.dtype == torch.float32
-    address = (source.offset if isinstance(source, Buffer) else source.data_ptr()) + operand.start * (4 if wide else 2)
-    return address, operand.pitch, operand.row_pitch, operand.step, wide
+    offset = (source.offset if isinstance(source, Buffer) else 0) + operand.start * (4 if wide else 2)
+    return offset, operand.pitch, operand.row_pitch, operand.step, wide
 
 
-class Program:
-    """It works in `memory_bytes` for each image, which start with the image. The `outputs` are left there."""
+def _memory_of(constant: torch.Tensor) -> np.ndarray:
+    """Give a tensor's bytes from its first value on, whatever its strides."""
+    size = constant.untyped_storage().nbytes() // constant.element_size() - constant.storage_offset()
+    return as_array(constant.as_strided([size], [1])).view(np.uint8)
 
-    def __init__(self, instructions: Sequence[Instruction], image: Buffer, outputs: Sequence[Buffer]) -> None:
-        self._instructions = instructions = fused(instructions, outputs)  # they keep the constants alive
-        self.memory_bytes = _place_buffers(instructions, image, outputs)
-        self.settings = np.zeros(len(instructions), SETTINGS)
-        self._operands = np.zeros((len(instructions), len(ROLES), 5), np.int64)
-        self._in_memory = np.zeros_like(self._operands)
-        for index, instruction in enumerate(instructions):
-            for name, value in instruction.settings.items():
-                self.settings[name][index] = value
-            for role, operand in instruction.operands.items():
-                self._operands[index, role] = _row(operand)
-                self._in_memory[index, role, 0] = isinstance(operand.source, Buffer)
 
-    def operands(self, memories: Sequence[np.ndarray]) -> np.ndarray:
-        return np.stack([self._operands + self._in_memory * memory.ctypes.data for memory in memories])
+def link(instructions: Sequence[Instruction], image: Buffer, outputs: Sequence[Buffer]) -> Program:
+    """Make a program whose memory starts with the `image`, and which leaves the `outputs` there."""
+    instructions = fused(instructions, outputs)
+    memory_bytes = _place_buffers(instructions, image, outputs)
+    settings = np.zeros(len(instructions), SETTINGS)
+    layouts = np.zeros((len(instructions), len(ROLES), 5), np.int64)
+    homes = np.zeros(layouts.shape[:2], np.int64)
+    constants = []
+    for index, instruction in enumerate(instructions):
+        for name, value in instruction.settings.items():
+            settings[name][index] = value
+        for role, operand in instruction.operands.items():
+            layouts[index, role] = _layout(operand)
+            if isinstance(operand.source, Buffer):
+                homes[index, role] = IN_MEMORY
+            else:
+                constants.append(_memory_of(operand.source))
+                homes[index, role] = len(constants)
+    return Program(settings, layouts, homes, constants, memory_bytes, is_wide=image.wide)

@@ -16,20 +16,22 @@ from torch.nn import functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from ...ops.cpu.scan import CHUNK
+from ...ops.cpu.simd import LANES
 from ...ops.numba_scan import walking_orders
-from ...ops.numba_scan.kernels import CHUNK
 from ...ops.problem import FORWARD, Scan
 from ...ops.receptive_field import feature_width
-from ...ops.simd import LANES
 from . import instructions as codes
 from .instructions import BIAS, INDICES, INPUT, OTHER, OUT, SPARE, WEIGHTS, Buffer, Instruction, Operand, Unsupported
-from .kernels import ZEROS_BYTES
-from .product import BLOCK, packed
+from .kernels import winograd
+from .kernels.operands import ZEROS_BYTES
+from .kernels.product import BLOCK
 
 # These keep a kernel's working values inside its scratch memory.
 MOST_TAPS = 256
 MOST_CONTROLS = 512
 MOST_STEM_CHANNELS = 256
+FEWEST_WINOGRAD_PIXELS = 64  # its weights are four times as many, and on a tiny map reading them takes longer
 
 
 def require(condition: Any) -> None:
@@ -45,11 +47,23 @@ def _pixels_first(x: Tensor) -> Tensor:
     return x.permute(0, 2, 3, 1)
 
 
-class Tracer(TorchDispatchMode):
-    """Use it as a context, under `torch.inference_mode`. `packed_weights` is a cache that outlives it."""
+def _packed(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """[out, in, rows, columns] in the order that the product reads: block, tap, word of inputs, output, the word."""
+    in_a_word = 4 // dtype.itemsize
+    padded = F.pad(weight.flatten(2), (0, 0, 0, weight.shape[1] % in_a_word, 0, -len(weight) % BLOCK))
+    return padded.unflatten(1, (-1, in_a_word)).unflatten(0, (-1, BLOCK)).permute(0, 4, 2, 1, 3).to(dtype).contiguous()
 
-    def __init__(self, packed_weights: dict) -> None:
+
+class Tracer(TorchDispatchMode):
+    """Use it as a context, under `torch.inference_mode`. `packed_weights` is a cache that outlives it.
+
+    Maps and weights are stored as `dtype`, which is float32 or bfloat16.
+    """
+
+    def __init__(self, packed_weights: dict, dtype: torch.dtype) -> None:
         super().__init__()
+        self._dtype = dtype
+        self._is_wide = dtype == torch.float32
         self.instructions: list[Instruction] = []
         self.chosen_pixels: Operand | None = None  # while set, convolutions make only these
         self._packed_weights = packed_weights
@@ -79,7 +93,7 @@ class Tracer(TorchDispatchMode):
     def new_map(self, *shape: int, wide: bool = False) -> Tensor:
         # A map is only an address. On the heap, the holes that it left would fill with small objects, size after size.
         x = torch.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), dtype=torch.float32).view(shape)
-        self._maps[x.data_ptr()] = x, Buffer(x.numel(), wide)
+        self._maps[x.data_ptr()] = x, Buffer(x.numel(), wide or self._is_wide)
         return x
 
     def _new_like(self, x: Tensor) -> Tensor:
@@ -98,7 +112,7 @@ class Tracer(TorchDispatchMode):
 
     def _narrow_matrix(self, x: Tensor) -> Operand:
         operand = self.matrix(x)
-        return self.matrix(self._lower_clone(x)) if self.buffer(x).wide else operand
+        return self.matrix(self._lower_clone(x)) if self.buffer(x).wide and not self._is_wide else operand
 
     def emit(self, kind: int, operands: dict[int, Operand], **settings: Any) -> None:
         self.instructions.append(Instruction(dict(kind=kind, **settings), operands))
@@ -213,7 +227,9 @@ class Tracer(TorchDispatchMode):
         out = self.new_map(1, rows, columns, channels)
         if kind == codes.CONVOLVE:
             require(math.prod(window) > 1 or (rows, columns) == x.shape[2:])
-            if x.shape[1] % 2:  # inputs are read in pairs, and even a weight of zero must not meet a stray NaN
+            if (
+                x.shape[1] % 2 and not self._is_wide
+            ):  # inputs are read in pairs, and even a weight of zero must not meet a stray NaN
                 require(operands[INPUT].pitch == x.shape[1] and x.numel() == operands[INPUT].source.size)
                 past_the_end = {OUT: Operand(operands[INPUT].source, x.numel()), INPUT: Operand(torch.zeros(1))}
                 self.emit(codes.ELEMENTWISE, past_the_end, rows=1, columns=1, channels=1)
@@ -241,16 +257,24 @@ class Tracer(TorchDispatchMode):
         if 1 < groups == channels == x.shape[1] and _pair(dilation) == (1, 1):
             operands[WEIGHTS] = Operand(weight.flatten(1).T.contiguous())
             return self._window(codes.DEPTHWISE, x, channels, operands, window, stride, padding)
-        require(2 * x.shape[1] < ZEROS_BYTES)
-        dense = self._packed_weights.get(weight)
+        require(4 * x.shape[1] < ZEROS_BYTES)
+        is_plain = (*window, *_pair(stride), *_pair(padding), *_pair(dilation)) == (3, 3, 1, 1, 1, 1, 1, 1)
+        fits = x.shape[1] % LANES == 0 and x.shape[1] <= winograd.MOST_CHANNELS
+        pays = x.shape[2] * x.shape[3] >= FEWEST_WINOGRAD_PIXELS and not self.chosen_pixels
+        kind = codes.WINOGRAD if self._is_wide and is_plain and fits and pays else codes.CONVOLVE
+        dense = self._packed_weights.get((id(weight), kind))
         if dense is None:
-            dense = packed(torch.block_diag(*weight.flatten(1).chunk(groups)).view(channels, -1, *window))
+            dense = torch.block_diag(*weight.flatten(1).chunk(groups)).view(channels, -1, *window)
+            if kind == codes.WINOGRAD:
+                transform = torch.from_numpy(winograd.WEIGHT_TRANSFORM)
+                dense = transform @ dense.double() @ transform.T
+            dense = _packed(dense, self._dtype)
             if isinstance(weight, nn.Parameter):
-                self._packed_weights[weight] = dense
+                self._packed_weights[id(weight), kind] = dense
         operands[WEIGHTS] = Operand(dense)
         if self.chosen_pixels:
             operands[INDICES] = self.chosen_pixels
-        return self._window(codes.CONVOLVE, x, channels, operands, window, stride, padding, dilation)
+        return self._window(kind, x, channels, operands, window, stride, padding, dilation)
 
     def _lower_linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         with self:  # this copies where it must

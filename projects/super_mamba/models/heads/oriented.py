@@ -29,20 +29,6 @@ def encode_shapes(rectangles: Tensor) -> Tensor:
     return torch.stack([elongation * double.cos(), elongation * double.sin(), (4 * angle).cos(), (4 * angle).sin()], -1)
 
 
-def decode_rectangles(bounds: Tensor, codes: Tensor) -> Tensor:
-    """Give the rectangles [..., 5] that fill upright `bounds` as `codes` say. Angles are from -pi/4 to pi/4."""
-    left, top, right, bottom = bounds.unbind(-1)
-    long_x, long_y, side_x, side_y = codes.unbind(-1)
-    # The first vector's square points where the second does, and outweighs it for a thin object.
-    angle = torch.atan2(side_y + 2 * long_x * long_y, side_x + long_x * long_x - long_y * long_y) / 4
-    elongation = long_x * (2 * angle).cos() + long_y * (2 * angle).sin()
-    # Through this the size would pull on the angle, and could hold a square at its mirror image.
-    half_perimeter = (right - left + bottom - top) / (angle.cos() + angle.sin().abs()).detach()
-    width = half_perimeter * elongation.sigmoid()
-    height = half_perimeter * (-elongation).sigmoid()
-    return torch.stack([(left + right) / 2, (top + bottom) / 2, width, height, angle], -1)
-
-
 @MODELS.register_module()
 class OrientedHead(SmallObjectHead):
     """Predicts each object's upright bounds, as `SmallObjectHead` does, and a code for the rectangle inside them.
@@ -62,10 +48,6 @@ class OrientedHead(SmallObjectHead):
         super().__init__(dict(head_module, oriented=True), **settings)
         self.overlap_weight = overlap_weight
         self.shape_weight = shape_weight
-
-    def decode(self, sides: Tensor, points: Tensor, strides: Tensor) -> Tensor:
-        """Give rectangles [..., 5]: the centre, the width, the height and the angle."""
-        return decode_rectangles(super().decode(sides, points, strides), self.head_module.shape_codes(sides).float())
 
     def box_losses(
         self, sides: Tensor, points: Tensor, strides: Tensor, truth: Boxes, weights: Tensor

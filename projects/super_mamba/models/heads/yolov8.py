@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ...errors import InputError
 from ...ops.norms import norm_and_activate
+from ...structures.box_coding import decode_boxes, expected_distances
 from ...structures.mmdetection import from_instance_data
 from ...structures.overlap import vote
 from ...structures.rectangles import to_rectangles
@@ -107,8 +108,8 @@ class SmallObjectHeadModule(YOLOv8HeadModule):
         return self._by_side(sides)[..., self.reg_max]
 
     def expected_distances(self, sides: Tensor) -> Tensor:
-        """Give the distances [..., 4], in strides. A matrix product here would be rounded by autocast."""
-        return (self.distributions(sides).softmax(-1) * self.proj).sum(-1)
+        """Give the distances [..., 4], in strides."""
+        return expected_distances(self.distributions(sides))
 
 
 @MODELS.register_module()
@@ -126,12 +127,8 @@ class SmallObjectHead(YOLOv8Head):
             self.assigner = TASK_UTILS.build(self.train_cfg["assigner"])
 
     def decode(self, sides: Tensor, points: Tensor, strides: Tensor) -> Tensor:
-        """Turn the box tower's output at `points` [..., 2] with `strides` [..., 1] into boxes.
-
-        Training, PyTorch's inference, the fused kernels and the exported graph all decode through this.
-        """
-        distances = self.head_module.expected_distances(sides.float()) * strides
-        return torch.cat([points - distances[..., :2], points + distances[..., 2:]], -1)
+        """Turn the box tower's output at `points` [..., 2] with `strides` [..., 1] into corners, or rectangles."""
+        return decode_boxes(sides.float(), points, strides, self.head_module.reg_max)
 
     def _bbox_post_process(self, results: InstanceData, cfg: Any, *args: Any, **kwargs: Any) -> InstanceData:
         """Add box voting to MMDetection's NMS, so that its own loops honour `vote_iou` too."""

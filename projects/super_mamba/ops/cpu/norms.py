@@ -9,8 +9,8 @@ from numba import prange
 from numba.extending import register_jitable
 from numpy import ndarray
 
-from ..numba_launch import kernel
-from ..simd import LANES, Vector, accumulate, helper, load, routine, sigmoid, splat, store, total, where_less
+from .launch import kernel
+from .simd import LANES, Vector, accumulate, helper, load, routine, sigmoid, splat, store, total, where_less
 
 IDENTITY, RELU, SILU = range(3)
 PARTS = 16

@@ -8,8 +8,8 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 from torch.utils.flop_counter import register_flop_formula
 
-from ..simd import LANES
-from . import kernels
+from .cpu import receptive_field as kernels
+from .cpu.simd import LANES
 
 
 class Windows(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 from numba import prange
 from numpy import ndarray
 
-from ..numba_launch import kernel
 from ..polynomials import LOG2_E
-from ..simd import (
+from .launch import kernel
+from .simd import (
     LANES,
     Vector,
     accumulate,

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from ..backends import has_cpu_kernels
-from ..simd import LANES
-from . import kernels
+from .backends import has_cpu_kernels
+from .cpu import norms as kernels
+from .cpu.simd import LANES
 
 _ACTIVATIONS = {type(None): kernels.IDENTITY, nn.ReLU: kernels.RELU, nn.SiLU: kernels.SILU}
 

@@ -1,7 +1,8 @@
-"""Calling parallel Numba kernels on PyTorch's tensors, with PyTorch's number of threads."""
+"""Calling parallel Numba kernels on arrays or tensors, with PyTorch's number of threads where that is loaded."""
 
 import inspect
 import logging
+import sys
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -10,17 +11,10 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
 from numba.core import event
-from numba.core.codegen import get_host_cpu_features
-from torch import Tensor
 
-from ..jit import cached_njit
-
-# Numba may share PyTorch's OpenMP pool, and resets its size on starting.
-_threads = torch.get_num_threads()
-numba.get_num_threads()
-torch.set_num_threads(_threads)
+from ...jit import cached_njit
+from ...threads import default_thread_count
 
 
 class _CompileClock(event.TimingListener):
@@ -39,25 +33,33 @@ def seconds_spent_compiling() -> float:
     return _compile_clock.duration if _compile_clock.done else 0.0
 
 
-def targets_bfloat16() -> bool:
-    """Whether Numba compiles for AVX-512 BF16. It may be told to compile for an older CPU than this one."""
-    features = numba.config.CPU_FEATURES
-    return "+avx512bf16" in (get_host_cpu_features() if features is None else features).split(",")
-
-
 def thread_count() -> int:
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    torch = sys.modules.get("torch")
+    return min(torch.get_num_threads() if torch else default_thread_count(), numba.config.NUMBA_NUM_THREADS)
 
 
-def as_array(tensor: Tensor) -> np.ndarray:
+@cache
+def _start_threads() -> None:
+    """Numba may share PyTorch's OpenMP pool, and resets its size on starting."""
+    torch = sys.modules.get("torch")
+    count = torch and torch.get_num_threads()
+    numba.get_num_threads()
+    if torch:
+        torch.set_num_threads(count)
+
+
+def as_array(tensor: Any) -> np.ndarray:
     """The same memory, with bfloat16 as uint16."""
+    torch = sys.modules["torch"]
     return (tensor.detach().view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor.detach()).numpy()
 
 
 @cache
-def _sources_stamp(folder: Path) -> str:
+def sources_stamp(folder: Path) -> str:
     """Numba names its cache after the function, and would not notice a change in the files that it calls into."""
-    files = sorted({*Path(__file__).parent.rglob("*.py"), *folder.glob("*.py")})
+    files = sorted(
+        {*Path(__file__).parent.glob("*.py"), Path(__file__).parents[1] / "polynomials.py", *folder.rglob("*.py")}
+    )
     return f"_{zlib.crc32(b''.join(file.read_bytes() for file in files)):x}"
 
 
@@ -65,12 +67,13 @@ def kernel(signature: str | None = None) -> Callable[[Callable], Callable]:
     """Compile a function when it is first called, for `signature` or else for its arguments, and cache it on disk."""
 
     def decorate(function: Callable) -> Callable:
-        function.__qualname__ += _sources_stamp(Path(inspect.getfile(function)).parent)
+        function.__qualname__ += sources_stamp(Path(inspect.getfile(function)).parent)
         compiled = cache(lambda: cached_njit(signature, parallel=True, nogil=True, error_model="numpy")(function))
 
         def launch(*args: Any) -> None:
+            _start_threads()
             numba.set_num_threads(thread_count())
-            compiled()(*(as_array(x) if isinstance(x, Tensor) else x for x in args))
+            compiled()(*(as_array(x) if hasattr(x, "detach") else x for x in args))
 
         return launch
 

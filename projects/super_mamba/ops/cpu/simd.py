@@ -12,12 +12,20 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
-from .polynomials import EXP2_MINUS_1, LOG1P, LOG2_E
+from ..polynomials import EXP2_MINUS_1, LOG1P, LOG2_E
 
 LANES = 16
+
+
+def target_has(feature: str) -> bool:
+    """Whether Numba compiles for a feature such as "avx512f". It may be told to compile for an older CPU than this."""
+    features = config.CPU_FEATURES
+    return f"+{feature}" in (get_host_cpu_features() if features is None else features).split(",")
+
 
 Vector = Any  # what mypy calls the type below
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -124,6 +132,18 @@ def _masked_name(action: str, stored_type: Any) -> str:
     return f"llvm.masked.{action}.v16{'f32' if stored_type == _FLOATS else 'i16'}.p0"
 
 
+def _plain_or_masked(builder: Any, count: Any, plain: Callable, masked: Callable) -> None:
+    """Only AVX-512 has masks for free. Elsewhere a whole vector takes a branch of its own."""
+    if target_has("avx512bw"):
+        masked()
+        return
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), likely=True) as (if_whole, otherwise):
+        with if_whole:
+            plain()
+        with otherwise:
+            masked()
+
+
 @intrinsic
 def load_first(_: Any, address: Any, kind: Any, count: Any) -> Any:
     """At most `count` values of the NumPy type `kind` from an address, and zeros after them."""
@@ -131,11 +151,14 @@ def load_first(_: Any, address: Any, kind: Any, count: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = _stored_type(kind.dtype)
         pointer = builder.inttoptr(args[0], stored.as_pointer())
-        mask = _first_lanes(builder, args[2])
-        alignment = ir.IntType(32)(2)
-        return _widened(
-            builder, call_llvm(builder, _masked_name("load", stored), stored, pointer, alignment, mask, stored(None))
-        )
+        result = cgutils.alloca_once(builder, stored)
+
+        def masked() -> None:
+            arguments = pointer, ir.IntType(32)(2), _first_lanes(builder, args[2]), stored(None)
+            builder.store(call_llvm(builder, _masked_name("load", stored), stored, *arguments), result)
+
+        _plain_or_masked(builder, args[2], lambda: builder.store(builder.load(pointer, align=2), result), masked)
+        return _widened(builder, builder.load(result))
 
     return _vector(types.int64, kind, types.int64), lower
 
@@ -147,8 +170,12 @@ def store_first(_: Any, address: Any, kind: Any, count: Any, value: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         stored = _narrowed(builder, _as_vector(context, builder, args[3], value), _stored_type(kind.dtype))
         pointer = builder.inttoptr(args[0], stored.type.as_pointer())
-        mask = _first_lanes(builder, args[2])
-        call_llvm(builder, _masked_name("store", stored.type), ir.VoidType(), stored, pointer, ir.IntType(32)(2), mask)
+
+        def masked() -> None:
+            arguments = stored, pointer, ir.IntType(32)(2), _first_lanes(builder, args[2])
+            call_llvm(builder, _masked_name("store", stored.type), ir.VoidType(), *arguments)
+
+        _plain_or_masked(builder, args[2], lambda: builder.store(stored, pointer, align=2), masked)
 
     return types.void(types.int64, kind, types.int64, value), lower
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..numba_launch import thread_count
-from ..problem import Scan, pixel_orders
-from ..simd import LANES
-from . import kernels
+from .cpu import scan as kernels
+from .cpu.launch import thread_count
+from .cpu.simd import LANES
+from .problem import Scan, pixel_orders
 
 
 @lru_cache(maxsize=16)

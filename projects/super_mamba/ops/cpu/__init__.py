@@ -1,0 +1,1 @@
+"""The Numba kernels, and the vector type that they are written in. None of this imports PyTorch."""

@@ -31,7 +31,6 @@ from sahi.prediction import ObjectPrediction
 
 from super_mamba import Detector
 from super_mamba.apis.prediction import Settings, predict_files
-from super_mamba.checkpoints.format import shipped_weights
 from super_mamba.evaluation.scoring import score
 from super_mamba.inference.loading import load_model
 from super_mamba.labels.coco_file import read_split
@@ -42,6 +41,7 @@ from super_mamba.slicing.detection import detect, merge
 from super_mamba.slicing.grid import tile_grid
 from super_mamba.slicing.settings import Slicing
 from super_mamba.structures import Instances
+from super_mamba.weights import shipped_weights
 from workloads import median_times, print_header, print_row
 
 WEIGHTS = "super-mamba_n_hit-uav"

@@ -51,6 +51,11 @@ def mmdet_scope():
     DefaultScope.get_instance("tests", scope_name="mmdet")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_plan_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("SUPER_MAMBA_TEST_DATA", "absent"))

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from super_mamba.checkpoints.format import read_checkpoint, shipped_weights
+from super_mamba.checkpoints.format import read_checkpoint
 from super_mamba.configs import shipped_configs
+from super_mamba.weights import shipped_weights
 
 ROOT = Path(__file__).parents[1]
 

@@ -2,8 +2,9 @@
 
 import argparse
 
-from super_mamba.checkpoints.format import SHIPPED_WEIGHTS, read_checkpoint, write_checkpoint
+from super_mamba.checkpoints.format import read_checkpoint, write_checkpoint
 from super_mamba.datasets.profile import DataProfile
+from super_mamba.weights import SHIPPED_WEIGHTS
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

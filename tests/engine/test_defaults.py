@@ -9,12 +9,13 @@ import pytest
 import torch
 
 from commands import command, error_of
-from super_mamba.checkpoints.format import BASE_WEIGHTS, read_checkpoint
+from super_mamba.checkpoints.format import read_checkpoint
 from super_mamba.datasets.jitter import ThermalJitter
 from super_mamba.datasets.scaling import choose_crop_size, choose_scale
 from super_mamba.datasets.transforms import CropAroundObject, LoadImage
 from super_mamba.engine import loop
 from super_mamba.labels.scenes import Box, Scene, Split
+from super_mamba.weights import BASE_WEIGHTS
 
 
 @pytest.mark.parametrize(

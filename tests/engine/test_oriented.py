@@ -16,11 +16,11 @@ from PIL import Image
 from commands import SMALL_CROPS, command, error_of, quick_train
 from oriented_boxes import assert_same_quads, ious, rectangle
 from super_mamba import Detector
-from super_mamba.checkpoints.format import BASE_WEIGHTS
 from super_mamba.configs import shipped_configs
 from super_mamba.labels.coco_file import write_split
 from super_mamba.labels.scenes import Scene, polygon_box
 from super_mamba.structures.rectangles import to_quads
+from super_mamba.weights import BASE_WEIGHTS
 
 CONFIG = "super-mamba_n_obb"
 

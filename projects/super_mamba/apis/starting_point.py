@@ -5,12 +5,13 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ..checkpoints.format import BASE_WEIGHTS, read_any_checkpoint, read_checkpoint
+from ..checkpoints.format import read_any_checkpoint, read_checkpoint
 from ..checkpoints.stored_layers import has_layers_of
 from ..configs import nested_dicts
 from ..console import console
 from ..engine.fitting import needs_data
 from ..errors import InputError
+from ..weights import BASE_WEIGHTS
 
 Start = tuple[str | Path, dict]  # a checkpoint's name and content
 

@@ -16,14 +16,13 @@ from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..files import replacing
 from ..models.detectors.pgi import without_training_parts
+from ..weights import checkpoint_path, shipped_weights
 from .migration import migrated
 from .safe_loading import load_safely, parse_config
 
 FORMAT = "super-mamba"
 FORMAT_VERSION = 1
 _DESCRIPTION = "config", "classes", "category_ids", "preprocessing", "training_images"
-SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
-BASE_WEIGHTS = "super-mamba_n_base"  # what training starts from, wherever they fit
 
 
 def new_checkpoint(model: nn.Module, config: Config, profile: DataProfile, **meta: Any) -> dict:
@@ -53,10 +52,6 @@ def write_checkpoint(checkpoint: dict, path: Path) -> None:
     torch.save(_plain(checkpoint), content)
     with replacing(path) as file:
         file.write(content.getbuffer())
-
-
-def shipped_weights() -> dict[str, Path]:
-    return {path.stem: path for path in SHIPPED_WEIGHTS.glob("*.pth")}
 
 
 def _is_well_formed(checkpoint: dict) -> bool:
@@ -98,10 +93,9 @@ def for_mmengine(checkpoint: dict) -> dict:
 
 def read_any_checkpoint(source: str | Path) -> dict:
     """Read a checkpoint of ours, one of MMEngine's, or bare weights. `source` is a path or shipped weights' name."""
-    shipped = shipped_weights()
-    path = Path(source) if Path(source).is_file() else shipped.get(str(source))
+    path = checkpoint_path(source)
     if path is None:
-        raise InputError(f"{source} is not a checkpoint file" + "".join(f", nor {name}" for name in shipped) + ".")
+        raise InputError(f"{source} is not a checkpoint file, nor {', nor '.join(shipped_weights())}.")
     try:
         checkpoint = load_safely(path)
     except PermissionError:

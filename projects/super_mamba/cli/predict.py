@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
     from ..apis.prediction import Settings, predict_files
     from ..console import console
     from ..distributed import processes
-    from ..inference.loading import load_model
+    from ..inference.loading import load_model_quickly
     from ..inference.steering import Steering
     from ..media.live import PATIENCE, is_live
     from ..memory import keep_freed_memory
@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> None:
     steering = Steering(**steering_from(args))
     keep_freed_memory()
     with processes(args.launcher, args.device, patience_hours=24):  # one may have a far longer video than the others
-        model = load_model(args.model, args.device, least_score, args.precision or "auto").steered(steering)
+        model = load_model_quickly(args.model, args.device, least_score, args.precision or "auto").steered(steering)
         predictor = model.predictor(least_score, slicing)
         console.print(f"Device: {model.network.device}. {model.network}.")
         outcome = predict_files(predictor, model.profile, args.sources, args.out, settings, args.infrared)

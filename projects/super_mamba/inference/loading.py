@@ -1,19 +1,21 @@
 """From a checkpoint or an ONNX file to a model that is ready to predict. An ONNX file needs no PyTorch."""
 
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..datasets.profile import DataProfile
 from ..errors import InputError
 from ..slicing.settings import Slicing
+from ..weights import checkpoint_path
 from .onnx_network import OnnxNetwork
 from .predictor import Predictor
 from .steering import Steering
 
 
 class LoadedModel(NamedTuple):
-    network: Any  # a TorchNetwork or an OnnxNetwork
+    network: Any  # a TorchNetwork, an OnnxNetwork or a StoredNetwork
     profile: DataProfile  # with the bands and the scale that `steering` asks for
     slicing: dict | None  # its config's settings
     steering: Steering = Steering()
@@ -25,7 +27,13 @@ class LoadedModel(NamedTuple):
     def predictor(self, score_thr: float, slicing: dict[str, Any] | None = None) -> Predictor:
         """Make a predictor. The settings in `slicing` override the model's own."""
         network = self.steering.network(self.network, self.profile.classes)
-        return Predictor(network, Slicing.of(self.slicing, slicing), score_thr, self.steering.agnostic)
+        return Predictor(
+            network,
+            Slicing.of(self.slicing, slicing),
+            score_thr,
+            self.steering.agnostic,
+            getattr(self.network, "fixed_size", None),
+        )
 
 
 def is_exported(model: str | Path) -> bool:
@@ -35,9 +43,11 @@ def is_exported(model: str | Path) -> bool:
 def _load_exported(path: Path, device: str | None, score_thr: float | None, precision: str) -> LoadedModel:
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
-    if precision not in ("auto", "fp32"):
-        raise InputError(f"{path} is float32, so it cannot run in {precision}. Use the checkpoint for that.")
     network = OnnxNetwork(path.read_bytes(), path, score_thr, device)
+    if precision not in ("auto", network.precision):
+        raise InputError(
+            f"{path} is {network.precision}, so it cannot run in {precision}. Use the checkpoint for that."
+        )
     try:
         return LoadedModel(network, DataProfile.of(network.metadata), network.metadata["slicing"])
     except TypeError as error:
@@ -55,6 +65,23 @@ def _load_checkpoint(source: str | Path, device: str | None, score_thr: float | 
     model = build_stored_model(checkpoint, source).to(chosen)
     network = TorchNetwork(model, score_thr, precision)
     return LoadedModel(network, DataProfile.of(checkpoint), checkpoint["config"].get("slicing"))
+
+
+def load_model_quickly(model: str | Path, device: str | None, score_thr: float, precision: str = "auto") -> LoadedModel:
+    """As `load_model`, for a short process: a checkpoint that has run on this CPU before starts without PyTorch."""
+    if is_exported(model) or (path := checkpoint_path(model)) is None:
+        return load_model(model, device, score_thr, precision)
+    from .cpu.stored import PlanStore, StoredNetwork, describe
+
+    store = PlanStore(path, device, score_thr, precision)
+    load = cache(partial(_load_checkpoint, model, device, score_thr, precision))
+    if (facts := store.read_facts()) is None:
+        if not load().network.fused:
+            return load()
+        facts = dict(network=describe(load().network), profile=load().profile.to_dict(), slicing=load().slicing)
+        store.write_facts(facts)
+    network = StoredNetwork(store, facts["network"], lambda: load().network)
+    return LoadedModel(network, DataProfile.of(facts["profile"]), facts["slicing"])
 
 
 def load_model(

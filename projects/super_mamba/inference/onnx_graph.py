@@ -1,8 +1,9 @@
-"""A detector as an ONNX graph of standard operators, for any batch, height and width."""
+"""A detector as an ONNX graph of standard operators, for any size of input or for one."""
 
 import copy
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,6 +15,7 @@ from .dense import DenseDetector
 from .onnx_network import FORMAT, FORMAT_VERSION, extra
 
 OPSET = 18
+MOST_BOXES_A_CLASS = 2000  # the limit of TensorRT's NMS
 TRACED_SHAPE = 2, 150, 210
 _FREE_AXES = dict(images=("batch", "height", "width"), boxes=("batch", "points"), scores=("batch", "points"))
 
@@ -25,20 +27,21 @@ def _softmax(x: Any, dim: int, dtype: int = -1) -> Any:
     return op.Div(terms, op.ReduceSum(terms, [dim]))
 
 
-def _translated(model: Any, bands: int) -> Any:
+def _translated(model: Any, bands: int, size: Sequence[int] | None) -> Any:
     extra("onnxscript")
     from ..ops.onnx_scan import scan_graph
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    example = torch.zeros(*TRACED_SHAPE, bands, dtype=torch.uint8)
+    example = torch.zeros(*((1, size[1], size[0]) if size else TRACED_SHAPE), bands, dtype=torch.uint8)
     translations: dict = {torch.ops.super_mamba.onnx_scan.default: scan_graph, torch.ops.aten.softmax.int: _softmax}
-    with use_scan_backend("onnx"), torch.no_grad():
+    # At a known length the scan unrolls into a few steps of halving, and needs no loop.
+    with use_scan_backend("torch" if size else "onnx"), torch.no_grad():
         program: Any = torch.onnx.export(
             DenseDetector(model).eval(),
             (example,),
             input_names=["images"],
             output_names=["boxes", "scores"],
-            dynamic_shapes=[dict.fromkeys(range(3), torch.export.Dim.AUTO)],
+            dynamic_shapes=None if size else [dict.fromkeys(range(3), torch.export.Dim.AUTO)],
             custom_translation_table=translations,
             opset_version=OPSET,
             dynamo=True,
@@ -47,9 +50,9 @@ def _translated(model: Any, bands: int) -> Any:
     return program.model_proto
 
 
-def _tidy(graph: Any) -> None:
+def _tidy(graph: Any, is_fixed: bool) -> None:
     """Name the free axes, and drop the exporter's notes, which hold the paths of source files."""
-    for value in (*graph.input, *graph.output):
+    for value in () if is_fixed else (*graph.input, *graph.output):
         for axis, name in zip(value.type.tensor_type.shape.dim, _FREE_AXES.get(value.name, ()), strict=False):
             axis.dim_param = name
     del graph.value_info[:]
@@ -73,13 +76,44 @@ def _type_loops(graph: Any, float_type: int) -> None:
         value.type.tensor_type.elem_type = float_type
 
 
-def exported(model: Any, bands: int, metadata: dict[str, Any]) -> bytes:
-    """Give the ONNX file of a folded model. Each entry of `metadata` is stored as JSON."""
-    onnx = extra("onnx")
-    proto = _translated(model, bands)
+def dense_graph(model: Any, bands: int, size: Sequence[int] | None = None) -> Any:
+    """Translate a folded model. With a `size`, a width and a height, it takes one image of that size."""
+    proto = _translated(model, bands, size)
     _cast_first(proto.graph)
-    _type_loops(proto.graph, onnx.TensorProto.FLOAT)
-    _tidy(proto.graph)
+    _type_loops(proto.graph, extra("onnx").TensorProto.FLOAT)
+    _tidy(proto.graph, bool(size))
+    return proto
+
+
+def add_nms(proto: Any, selection: Selection) -> None:
+    """Make the outputs one image's detections, class by class: `boxes`, `scores` and `labels`."""
+    onnx = extra("onnx")
+    graph = proto.graph
+    for node in graph.node:
+        node.output[:] = [f"all_{name}" if name in ("boxes", "scores") else name for name in node.output]
+    nms = onnx.parser.parse_graph(f"""
+        nms (float[1, P, 4] all_boxes, float[1, P, C] all_scores)
+            => (float[detections, 4] boxes, float[detections] scores, int64[detections] labels)
+        <int64[1] nms_most = {{{min(selection.max_per_img, MOST_BOXES_A_CLASS)}}},
+         float[1] nms_iou = {{{selection.iou_threshold:f}}}, float[1] nms_least = {{{selection.score_thr:f}}},
+         int64 nms_one = {{1}}, int64[2] nms_place = {{0, 2}}>
+        {{
+            nms_scores = Transpose <perm = [0, 2, 1]> (all_scores)
+            nms_kept = NonMaxSuppression (all_boxes, nms_scores, nms_most, nms_iou, nms_least)
+            nms_points = Gather <axis = 1> (nms_kept, nms_place)
+            boxes = GatherND (all_boxes, nms_points)
+            scores = GatherND (nms_scores, nms_kept)
+            labels = Gather <axis = 1> (nms_kept, nms_one)
+        }}""")
+    graph.node.extend(nms.node)
+    graph.initializer.extend(nms.initializer)
+    del graph.output[:]
+    graph.output.extend(nms.output)
+
+
+def described(proto: Any, model: Any, metadata: dict[str, Any]) -> bytes:
+    """Give the file of a model's graph. Each entry of `metadata` is stored as JSON."""
+    onnx = extra("onnx")
     optional = (
         "class_agnostic",
         "min_bbox_size",

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -9,6 +10,7 @@ from types import ModuleType
 import numpy as np
 
 from ..errors import InputError
+from ..media.stretch import MID_GREY
 from ..structures import Instances
 from ..structures.selection import Candidates, Selection
 from ..threads import default_thread_count
@@ -67,14 +69,44 @@ class OnnxNetwork:
             }
             threshold = {} if score_thr is None else dict(score_thr=score_thr)
             self._selection = Selection(**json.loads(stored["selection"]) | threshold)
+            self.precision = json.loads(stored.get("precision", '"fp32"'))
+            least_inside = float(json.loads(stored.get("nms_score_thr", "0")))
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{source} has damaged metadata: {error}.") from error
+        if score_thr is not None and score_thr < least_inside:
+            raise InputError(
+                f"The NMS inside {source} reports no score under {least_inside:g}. Export it with a lower --score-thr."
+            )
+        self._source = source
+        _, height, width, _ = self._session.get_inputs()[0].shape
+        self.fixed_size = (width, height) if isinstance(width, int) and isinstance(height, int) else None
+        self._has_nms = len(self._session.get_outputs()) == 3
 
     def __str__(self) -> str:
-        return "ONNX Runtime, in fp32"
+        return f"ONNX Runtime, in {self.precision}"
 
-    def candidates(self, images: np.ndarray) -> list[Candidates]:
-        return list(map(Candidates, *self._session.run(None, dict(images=images))))
+    def _padded(self, image: np.ndarray, width: int, height: int) -> np.ndarray:
+        if image.shape[0] > height or image.shape[1] > width:
+            raise InputError(
+                f"{self._source} takes {width}x{height}, and a tile is {image.shape[1]}x{image.shape[0]} at its scale. "
+                "Export it at a larger --size."
+            )
+        margins = (0, height - image.shape[0]), (0, width - image.shape[1]), (0, 0)
+        return np.pad(image, margins, constant_values=MID_GREY)[None]
+
+    def outputs(self, images: np.ndarray) -> list[Sequence[np.ndarray]]:
+        """Give each image's share of the graph's outputs."""
+        if not self.fixed_size:
+            return list(zip(*self._session.run(None, dict(images=images)), strict=True))
+        runs = (self._session.run(None, dict(images=self._padded(image, *self.fixed_size))) for image in images)
+        return [outputs if self._has_nms else [x[0] for x in outputs] for outputs in runs]
+
+    def _detections(self, outputs: Sequence[np.ndarray], height: int, width: int) -> Instances:
+        if not self._has_nms:
+            return self._selection(Candidates(*outputs), height, width)
+        boxes, scores, labels = outputs
+        detections = Instances.of(boxes, labels, scores=scores).best_first().clipped((width, height))
+        return detections[detections.areas > 0]
 
     def __call__(self, images: np.ndarray) -> list[Instances]:
-        return [self._selection(candidates, *images.shape[1:3]) for candidates in self.candidates(images)]
+        return [self._detections(outputs, *images.shape[1:3]) for outputs in self.outputs(images)]

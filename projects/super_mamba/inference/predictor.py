@@ -1,6 +1,6 @@
 """The one way for a frame: from its source, through the network and the merge of its tiles, to a result."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -42,6 +42,7 @@ class Predictor:
     slicing: Slicing
     score_thr: float = 0  # applied after merging, which lowers the scores of unfinished pieces
     agnostic: bool = False  # merge the tiles' boxes whatever their classes
+    fixed_size: Sequence[int] | None = None  # the width and height of the largest input that the network takes
 
     def run(
         self,
@@ -66,7 +67,7 @@ class Predictor:
                 if isinstance(frame, InputError):
                     raise frame
                 report = partial(on_progress, index, frame)
-                detections = detect(self.network, frame.view, self.slicing, report, self.agnostic)
+                detections = detect(self.network, frame.view, self.slicing, report, self.agnostic, self.fixed_size)
             except InputError as error:
                 on_error(error)
                 failed = index

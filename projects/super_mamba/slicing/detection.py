@@ -1,6 +1,6 @@
 """From an image of any size to its boxes. Prediction, testing and validation all come through here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -81,17 +81,23 @@ def detect(
     slicing: Slicing,
     report: Callable[[float], None] = lambda _: None,
     agnostic: bool = False,
+    fixed_size: Sequence[int] | None = None,
 ) -> Instances:
     """Find an image's objects, in the source's pixels and best first.
 
     `report` is told the share that is done. With `agnostic`, the tiles' boxes are merged whatever their classes.
+    `fixed_size` is the width and height of the largest input that the network takes.
     """
     view = view.at_model_scale()
     if view.preprocessing.bgr:
         network = partial(_on_reversed_bands, network)
     size = _tile_size(view, slicing)
-    windows = tile_grid(view.width, view.height, size, slicing.overlap)
     tile = min(size, view.width), min(size, view.height)
+    if fixed_size and not view.preprocessing.longest_side and not slicing.size:
+        most_width, most_height = (max(int(side / view.preprocessing.scale), 1) for side in fixed_size)
+        tile = min(most_width, view.width), min(most_height, view.height)
+        size = max(tile)
+    windows = tile_grid(view.width, view.height, tile, slicing.overlap)
     scale = view.preprocessing.scale_for(*tile)
     width, height = scaled_size(*tile, scale)
     require_at_most(MAX_TILE_PIXELS, width, height, f"A tile of {view.raster.name}")
@@ -107,7 +113,7 @@ def detect(
     if not by_tile:  # no tile holds data, and only the network knows which columns its table has
         return network(np.zeros((1, 64, 64, view.preprocessing.bands), np.uint8))[0][:0]
     if slicing.whole_image and len(windows) > 1:
-        image = view.whole(max(width, height) / max(view.width, view.height))
+        image = view.whole(min(np.divide(fixed_size or [max(width, height)] * 2, (view.width, view.height))))
         windows = np.vstack([windows, (0, 0, view.width, view.height)])
         detections = _placed(network(image[None])[0], image, windows[-1])
         if slicing.merge == "stitch":  # what fits in the overlap, some tile has seen whole, and far better

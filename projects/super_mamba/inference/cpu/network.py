@@ -72,10 +72,13 @@ class FusedNetwork:
         boxes = decode_boxes(all_sides, plan.points[chosen], plan.strides[chosen], bins)
         return Candidates(boxes, 1 / (1 + np.exp(-all_logits.clip(min=-80))))
 
+    def padded_shape(self, images: ndarray) -> tuple[int, ...]:
+        multiple = self.head.size_multiple
+        return *(-(-side // multiple) * multiple for side in images.shape[1:3]), images.shape[3]
+
     def __call__(self, images: ndarray) -> list[Instances]:
         count, height, width, bands = images.shape
-        multiple = self.head.size_multiple
-        padded_height, padded_width = (-(-side // multiple) * multiple for side in (height, width))
+        padded_height, padded_width, _ = self.padded_shape(images)
         detections = []
         with self._lock:
             plan = self.plan_for(padded_height, padded_width, bands)

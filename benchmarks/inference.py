@@ -1,157 +1,158 @@
-"""Inference on a CPU beside Ultralytics, on frames of 640x512. Needs the extras [bench] and [onnx].
+"""Inference on a CPU beside Ultralytics' models on their fastest runtimes. Needs the extras [bench] and [onnx].
 
     python benchmarks/inference.py data/hit-uav
+    python benchmarks/inference.py data/hit-uav --avx2    # every party held to AVX2
 
-Apart from the shipped weights, the models of both tools are untrained, and so find nothing.
+Frames are 640x512. Apart from the shipped weights, the models of both tools are untrained, and so find nothing.
 """
 
 import argparse
-import itertools
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
+import matplotlib
 import onnxruntime
 import openvino
 import torch
 from mmengine import MMLogger
 
 from contestants import CLASSES, SHIPPED, checkpoint_of, in_turn
-from peers import ultralytics_model
+from peers import YOLO, ultralytics_model
 from super_mamba import Detector
 from super_mamba.apis.export import export
 from super_mamba.labels.coco_file import read_split
 from super_mamba.media.preprocessing import Preprocessing
 from super_mamba.memory import keep_freed_memory
+from super_mamba.ops.cpu.simd import target_has
 from workloads import median_times, print_header, print_row
 
-PAIRS = {"super-mamba_n": "yolov8n", "super-mamba_s": "yolov8s", "yolov9_t": "yolov9t", "yolov9_s": "yolov9s"}
+PAIRS = [("super-mamba_n", "yolo26n"), ("super-mamba_n", "yolov8n"), (SHIPPED, "yolo26n"), ("super-mamba_s", "yolo26s")]
+WIDTH, HEIGHT = 640, 512
 ROUNDS = 5
-SECONDS_A_TURN = 0.2
+SECONDS_A_TURN = 0.3
+PRECISIONS = {"fp32": "f32"} | ({"bf16": "bf16"} if target_has("avx512bf16") else {})  # with OpenVINO's names
+# ONNX Runtime has no such setting, so its rows are left out under these.
+ONLY_AVX2 = dict(
+    NUMBA_CPU_NAME="haswell",
+    NUMBA_CPU_FEATURES="+avx,+avx2,+fma",
+    ONEDNN_MAX_CPU_ISA="AVX2",
+    ATEN_CPU_CAPABILITY="avx2",
+)
 
 
-def their_network(name, dtype):
-    """At its fastest: folded, channels-last, and with the weights converted once."""
-    network = ultralytics_model(name, CLASSES).model.fuse(verbose=False).eval()
-    network.to(dtype, memory_format=torch.channels_last)
-    image = torch.rand(1, 3, 512, 640).to(dtype, memory_format=torch.channels_last)
-    return torch.inference_mode()(lambda: network(image))
-
-
-def their_predict(name):
-    model = ultralytics_model(name, CLASSES)
-    return lambda source: model.predict(source, verbose=False)
-
-
-def ratio_row(title, ours, theirs, per=1):
+def ratio(ours, theirs):
     ours, theirs = median_times(dict(ours=ours, theirs=theirs), ROUNDS, SECONDS_A_TURN).values()
-    print_row(title, f"{ours / per:.1f}", f"{theirs / per:.1f}", f"{theirs / ours:.2f}x")
+    return f"{ours:.1f} / {theirs:.1f} = {theirs / ours:.2f}x"
 
 
-def command(*words):
-    return lambda: subprocess.run(
-        [Path(sys.executable).with_name("super-mamba"), *words], check=True, capture_output=True
-    )
+def their_files(name, folder):
+    """Give a peer's checkpoint, its ONNX file and its OpenVINO folder, as its own `export` writes them."""
+    paths = folder / f"{name}.pt", folder / f"{name}.onnx", folder / f"{name}_openvino_model"
+    if not paths[0].exists():
+        ultralytics_model(name, CLASSES).save(paths[0])
+        YOLO(paths[0]).export(format="onnx", imgsz=(HEIGHT, WIDTH), simplify=False)
+        YOLO(paths[0]).export(format="openvino", imgsz=(HEIGHT, WIDTH))
+    return paths
 
 
-def beside_ultralytics(checkpoints, files, _):
-    # PyTorch's operators spend much of their time on page faults, unless the allocator keeps what they free.
-    for title, prepare in (("as installed", lambda: None), ("with freed memory kept", keep_freed_memory)):
-        prepare()
-        print_header(f"File to boxes {title}, ms an image", "Models", "Ours", "Ultralytics", "Ratio")
-        for ours, theirs in PAIRS.items():
-            detector = Detector(checkpoints[ours])
-            predict = their_predict(theirs)
-            ratio_row(f"{ours}, {theirs}", in_turn(detector, files), in_turn(predict, files))
-        lists = (
-            in_turn(detect, [files[:16]])
-            for detect in (Detector(checkpoints["super-mamba_n"]), their_predict("yolov8n"))
-        )
-        ratio_row("super-mamba_n, yolov8n, 16 files a call", *lists, per=16)
-
-    frame = Preprocessing(bands=1).read(files[0])[None]
-    print_header("The networks alone at equal precision, ms", "Models", "Ours", "Ultralytics", "Ratio")
-    for (ours, theirs), precision in itertools.product(PAIRS.items(), ("bf16", "fp32")):
-        network = Detector(checkpoints[ours], precision=precision).predictor.network
-        dtype = torch.bfloat16 if precision == "bf16" else torch.float32
-        ratio_row(f"{ours}, {theirs}, {precision}", in_turn(network, [frame]), their_network(theirs, dtype))
+def on_openvino(path, precision):
+    settings = dict(INFERENCE_PRECISION_HINT=PRECISIONS[precision], INFERENCE_NUM_THREADS=torch.get_num_threads())
+    return openvino.compile_model(path, "CPU", settings)
 
 
-def on_runtimes(path, image):
-    """An ONNX file at the image's size, on ONNX Runtime and OpenVINO, as calls with no arguments."""
-    threads = torch.get_num_threads()
+def on_onnx_runtime(path):
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # or it takes the others' time
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it takes the others' time
     session = onnxruntime.InferenceSession(path, options)
-    jobs = {"ONNX Runtime, fp32": partial(session.run, None, {session.get_inputs()[0].name: image})}
-    for title, precision in ("OpenVINO, fp32", "f32"), ("OpenVINO, bf16", "bf16"):
-        model = openvino.Core().read_model(path)
-        model.reshape(list(image.shape))
-        settings = dict(INFERENCE_PRECISION_HINT=precision, INFERENCE_NUM_THREADS=threads)
-        jobs[title] = partial(openvino.compile_model(model, "CPU", settings), image)
-    return jobs
+    return lambda images: session.run(None, dict(images=images))
 
 
-def beside_yolo26(checkpoints, files, folder):
-    keep_freed_memory()
+def their_predict(folder, precision, first_file):
+    """Ultralytics' own `predict` on OpenVINO. It has no option for the precision, so its network is replaced."""
+    model = YOLO(folder, "detect")
+    model.predict(first_file, imgsz=(HEIGHT, WIDTH))
+    backend = model.predictor.model.backend
+    assert hasattr(backend, "ov_compiled_model")
+    backend.ov_compiled_model = on_openvino(next(folder.glob("*.xml")), precision)
+    return partial(model.predict, imgsz=(HEIGHT, WIDTH))
+
+
+def checkpoints(files, folder):
+    print_header(
+        "A checkpoint against OpenVINO, ms, as ours / theirs", "Models", "Precision", "File to boxes", "Network"
+    )
+    their_frame = torch.rand(1, 3, HEIGHT, WIDTH).numpy()
+    for ours, theirs in PAIRS:
+        exported = their_files(theirs, folder)[2]
+        for precision in PRECISIONS:
+            detector = Detector(checkpoint_of(ours, folder), "cpu", precision=precision)
+            frame = detector.preprocessing.read(files[0])[None]
+            whole = ratio(in_turn(detector, files), in_turn(their_predict(exported, precision, files[0]), files))
+            their_network = on_openvino(next(exported.glob("*.xml")), precision)
+            network = ratio(partial(detector.predictor.network, frame), partial(their_network, their_frame))
+            print_row(f"{ours}, {theirs}", precision, whole, network)
+
+
+def exported_files(files, folder):
+    runtimes = {f"OpenVINO, {name}": partial(on_openvino, precision=name) for name in PRECISIONS}
+    if "ONEDNN_MAX_CPU_ISA" not in os.environ:
+        runtimes["ONNX Runtime, fp32"] = on_onnx_runtime
     frame = Preprocessing(bands=1).read(files[0])[None]
-    their_frame = torch.rand(1, 3, *frame.shape[1:3])
-    theirs = ultralytics_model("yolo26n", CLASSES).model.fuse(verbose=False).eval()
-    vars(theirs.model[-1]).update(export=True, format="onnx")
-    torch.onnx.export(theirs, their_frame, folder / "theirs.onnx", dynamo=False)  # as Ultralytics exports it
-    export(checkpoints["super-mamba_n"], folder / "ours.onnx")
-    ours = on_runtimes(folder / "ours.onnx", frame)
-    peers = on_runtimes(folder / "theirs.onnx", their_frame.numpy())
-    print_header("The networks super-mamba_n and YOLO26n, ms", "Ours on; theirs on", "Ours", "YOLO26n", "Ratio")
-    for precision in "bf16", "fp32":
-        network = Detector(checkpoints["super-mamba_n"], precision=precision).predictor.network
-        ratio_row(f"A checkpoint; OpenVINO, {precision}", partial(network, frame), peers[f"OpenVINO, {precision}"])
-    for title, job in ours.items():
-        ratio_row(f"Both on {title}", job, peers[title])
+    their_frame = torch.rand(1, 3, HEIGHT, WIDTH).numpy()
+    export(checkpoint_of("super-mamba_n", folder), folder / "ours.onnx", (WIDTH, HEIGHT))
+    peers = "yolo26n", "yolov8n"
+    print_header("super-mamba_n's ONNX file against a peer's on the same runtime, ms", "Runtime", *peers)
+    for title, load in runtimes.items():
+        ours = partial(load(folder / "ours.onnx"), frame)
+        print_row(title, *(ratio(ours, partial(load(their_files(x, folder)[1]), their_frame)) for x in peers))
 
 
-def our_models(checkpoints, files, folder):
-    keep_freed_memory()
-    jobs = {}
-    ways = ("bf16", "fp32", "ONNX Runtime")
-    for name, checkpoint in checkpoints.items():
-        export(checkpoint, folder / "model.onnx")
-        detectors = Detector(checkpoint), Detector(checkpoint, precision="fp32"), Detector(folder / "model.onnx")
-        jobs |= {(way, name): in_turn(detector, files) for way, detector in zip(ways, detectors, strict=True)}
-    times = median_times(dict(sorted(jobs.items())), ROUNDS, SECONDS_A_TURN)
-    print_header("Each of our models from file to boxes, ms", "Model", *ways)
-    for name in checkpoints:
-        print_row(name, *(f"{times[way, name]:.1f}" for way in ways))
+def processes(files, folder):
+    def process(*words, **variables):
+        return partial(
+            subprocess.run,
+            [sys.executable, *map(str, words)],
+            env=os.environ | variables,
+            check=True,
+            capture_output=True,
+        )
 
-
-def commands(_, files, folder):
-    print_header("Whole commands, s", "Command", "Time")
-    jobs = {
-        "--help": command("--help"),
-        "predict, 1 frame": command("predict", SHIPPED, files[0], "--out", folder),
-        f"predict, {len(files)} frames": command("predict", SHIPPED, *files, "--out", folder),
-        f"predict, {len(files)} frames, --no-draw": command("predict", SHIPPED, *files, "--out", folder, "--no-draw"),
-        "export": command("export", SHIPPED, "--out", folder / "model.onnx"),
-    }
-    for title, milliseconds in median_times(jobs, 1).items():
-        print_row(title, f"{milliseconds / 1000:.2f}")
+    ours = "-m", "super_mamba", "predict", SHIPPED, files[0], "--out", folder / "out"
+    program = "import sys; from ultralytics import YOLO; YOLO(sys.argv[1]).predict(sys.argv[2], save=True, project=sys.argv[3])"
+    theirs = process("-c", program, their_files("yolo26n", folder)[0], files[0], folder / "runs")
+    print_header("The whole process for one image, drawn, ms", "Run", "Ours / Ultralytics' with YOLO26n")
+    print_row("A later run", ratio(process(*ours), theirs))
+    for title, variables in {
+        "The first with these weights and this size": ["XDG_CACHE_HOME"],
+        "The first after installing": ["XDG_CACHE_HOME", "NUMBA_CACHE_DIR"],
+    }.items():
+        start = time.perf_counter()
+        empty = dict.fromkeys(variables, tempfile.mkdtemp(dir=folder))
+        process(*ours, MPLCONFIGDIR=matplotlib.get_cachedir(), **empty)()
+        print_row(title, f"{1000 * (time.perf_counter() - start):.0f}")
 
 
 def main():
-    parts = dict(peers=beside_ultralytics, yolo26=beside_yolo26, models=our_models, commands=commands)
+    parts = dict(checkpoints=checkpoints, exported=exported_files, processes=processes)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=parts)
+    parser.add_argument("--avx2", action="store_true")
     args = parser.parse_args()
+    if args.avx2 and not os.environ.items() >= ONLY_AVX2.items():  # the libraries read these as they load
+        os.execve(sys.executable, sys.orig_argv, os.environ | ONLY_AVX2)
     MMLogger.get_instance("benchmark", log_level="ERROR")
+    keep_freed_memory()  # which spares both tools page faults
     files = [str(scene.path) for scene in read_split(args.data / "val.json").scenes]
     with tempfile.TemporaryDirectory() as folder:
-        checkpoints = {name: checkpoint_of(name, Path(folder)) for name in (*PAIRS, SHIPPED, "soar_t", "vim_t")}
         for part in [args.only] if args.only else parts:
-            parts[part](checkpoints, files, Path(folder))
+            parts[part](files, Path(folder))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,9 @@ import os
 
 import torch
 
-os.environ.update(YOLO_OFFLINE="1", YOLO_VERBOSE="0", OMP_NUM_THREADS=str(torch.get_num_threads()))
+os.environ.update(
+    YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", OMP_NUM_THREADS=str(torch.get_num_threads())
+)
 
 from ultralytics import YOLO
 from ultralytics.data import utils as data_utils

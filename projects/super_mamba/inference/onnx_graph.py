@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -27,6 +28,15 @@ def _softmax(x: Any, dim: int, dtype: int = -1) -> Any:
     return op.Div(terms, op.ReduceSum(terms, [dim]))
 
 
+def _gelu(x: Any, approximate: str = "none") -> Any:
+    """Spell GELU in the order that runtimes recognise. OpenCV 5.1 crashes on reading the exporter's own."""
+    if approximate != "none":
+        return import_module("onnxscript.function_libs.torch_lib.ops.nn").aten_gelu(x, approximate)
+    op = extra("onnxscript").opset18
+    root, one, half = (op.Constant(value_float=value) for value in (2**0.5, 1.0, 0.5))
+    return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, root)), one)), half)
+
+
 def _translated(model: Any, bands: int, size: Sequence[int] | None) -> Any:
     extra("onnxscript")
     from ..ops.onnx_scan import scan_graph
@@ -34,6 +44,7 @@ def _translated(model: Any, bands: int, size: Sequence[int] | None) -> Any:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros(*((1, size[1], size[0]) if size else TRACED_SHAPE), bands, dtype=torch.uint8)
     translations: dict = {torch.ops.super_mamba.onnx_scan.default: scan_graph, torch.ops.aten.softmax.int: _softmax}
+    translations[torch.ops.aten.gelu.default] = _gelu
     # At a known length the scan unrolls into a few steps of halving, and needs no loop.
     with use_scan_backend("torch" if size else "onnx"), torch.no_grad():
         program: Any = torch.onnx.export(

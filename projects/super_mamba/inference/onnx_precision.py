@@ -3,7 +3,6 @@
 import logging
 import tempfile
 from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -33,22 +32,43 @@ def _trunk(graph: Any) -> list[Any]:
 
 
 def in_float16(proto: Any) -> Any:
-    halved = {node.name for node in _trunk(proto.graph)}
-    others = [node.name for node in proto.graph.node if node.name not in halved]
-    convert = import_module("onnxruntime.transformers.float16").convert_float_to_float16
-    graph = import_module("onnxruntime.transformers.onnx_model").OnnxModel(
-        convert(proto, keep_io_types=True, node_block_list=others)
-    )
-    graph.remove_cascaded_cast_nodes()
-    graph.remove_useless_cast_nodes()
-    graph.topological_sort(is_deterministic=True)
-    return graph.model
+    """Halve the trunk's weights, and cast the values that enter and leave it."""
+    onnx = extra("onnx")
+    graph = proto.graph
+    trunk = {node.output[0] for node in _trunk(graph)}
+    weights = {x.name: x for x in graph.initializer}
+    wanted = {name for node in graph.node if node.output[0] not in trunk for name in node.input}
+    halved = set()
+    nodes = []
+    for node in graph.node:
+        if node.output[0] not in trunk:
+            nodes.append(node)
+            continue
+        values = node.input[: 1 if node.op_type in ("Resize", "Split", "Slice") else None]  # the others are sizes
+        for name in [name for name in dict.fromkeys(values) if name not in halved]:
+            if name in weights:
+                array = onnx.numpy_helper.to_array(weights[name]).astype(np.float16)
+                graph.initializer.append(onnx.numpy_helper.from_array(array, f"{name}_half"))
+            else:
+                nodes.append(onnx.helper.make_node("Cast", [name], [f"{name}_half"], to=onnx.TensorProto.FLOAT16))
+        outputs = list(node.output)
+        halved.update(values, outputs)
+        node.input[: len(values)] = [f"{name}_half" for name in values]
+        node.output[:] = [f"{name}_half" for name in outputs]
+        nodes.append(node)
+        for name in wanted.intersection(outputs):
+            nodes.append(onnx.helper.make_node("Cast", [f"{name}_half"], [name], to=onnx.TensorProto.FLOAT))
+    used = {name for node in nodes for name in node.input}
+    kept = [x for x in graph.initializer if x.name in used]
+    graph.CopyFrom(onnx.helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+    return proto
 
 
 def in_int8(proto: Any, images: Iterable[np.ndarray]) -> Any:
     """Quantise symmetrically, in the QDQ form that TensorRT and OpenVINO read, with ranges from batches of `images`.
 
     The convolutions that give the outputs, and depthwise ones, cost little and lose much, so they stay as they are.
+    Weights have 7 bits, since on a CPU with no VNNI the sums of 8-bit products overflow.
     """
     quantization = extra("onnxruntime.quantization")
     trunk = _trunk(proto.graph)
@@ -67,7 +87,13 @@ def in_int8(proto: Any, images: Iterable[np.ndarray]) -> Any:
         try:
             options = dict(ActivationSymmetric=True, QuantizeBias=False, OpTypesToExcludeOutputQuantization=["Conv"])
             quantization.quantize_static(
-                proto, path, Reader(), per_channel=True, nodes_to_quantize=names, extra_options=options
+                proto,
+                path,
+                Reader(),
+                per_channel=True,
+                reduce_range=True,
+                nodes_to_quantize=names,
+                extra_options=options,
             )
         finally:
             logging.disable(logging.NOTSET)

@@ -124,7 +124,7 @@ def processes(files, folder):
         )
 
     ours = "-m", "super_mamba", "predict", SHIPPED, files[0], "--out", folder / "out"
-    program = "import sys; from ultralytics import YOLO; YOLO(sys.argv[1]).predict(sys.argv[2], save=True, project=sys.argv[3])"
+    program = "import sys, ultralytics; ultralytics.YOLO(sys.argv[1])(sys.argv[2], save=True, project=sys.argv[3])"
     theirs = process("-c", program, their_files("yolo26n", folder)[0], files[0], folder / "runs")
     print_header("The whole process for one image, drawn, ms", "Run", "Ours / Ultralytics' with YOLO26n")
     print_row("A later run", ratio(process(*ours), theirs))

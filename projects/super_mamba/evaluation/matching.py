@@ -41,10 +41,21 @@ def _overlap(box: tuple, labelled: tuple, is_region: bool, margin: float) -> flo
     return shared / (own if is_region else own + _area_as_filed(labelled, margin) - shared)
 
 
+@njit
+def _nearby(spans: ndarray, places: ndarray, near: ndarray) -> int:
+    """List the objects in a detection's two spans of `places`, and give their number."""
+    count = 0
+    for part in (0, 2):
+        for index in range(spans[part], spans[part + 1]):
+            near[count] = places[index]
+            count += 1
+    return count
+
+
 @cached_njit()
 def _coco(
-    boxes: ndarray, spans: ndarray, visits: ndarray, others: ndarray, regions: ndarray, areas: ndarray, sizes: ndarray,
-    thresholds: ndarray,
+    boxes: ndarray, spans: ndarray, visits: ndarray, places: ndarray, others: ndarray, regions: ndarray, areas: ndarray,
+    sizes: ndarray, thresholds: ndarray,
 ) -> tuple[ndarray, ndarray]:  # fmt: skip
     outcomes = np.empty((len(boxes), len(sizes), len(thresholds)), np.int8)
     partners = np.full(len(boxes), -1)
@@ -53,7 +64,7 @@ def _coco(
     overlaps = np.empty(len(others))
     for d in visits:
         count = 0
-        for g in range(spans[d, 0], spans[d, 1]):
+        for g in near[: _nearby(spans[d], places, near)]:
             overlap = _overlap(shape_at(boxes, d), shape_at(others, g), regions[g], 0.0)
             if overlap >= thresholds[0]:
                 near[count] = g
@@ -63,10 +74,10 @@ def _coco(
         for s in range(len(sizes)):
             for t in range(len(thresholds)):
                 best = -1
-                best_rank = (False, 0.0)  # any object that counts beats any that is ignored
+                best_rank = (False, 0.0, -1)  # any object that counts beats any that is ignored
                 for index in range(count):
                     g = near[index]
-                    rank = (not regions[g] and sizes[s, 0] <= areas[g] <= sizes[s, 1], overlaps[index])
+                    rank = (not regions[g] and sizes[s, 0] <= areas[g] <= sizes[s, 1], overlaps[index], g)
                     if overlaps[index] >= thresholds[t] and (regions[g] or not taken[g, s, t]) and rank >= best_rank:
                         best = g
                         best_rank = rank
@@ -82,19 +93,26 @@ def _coco(
 
 @cached_njit()
 def _dota(
-    boxes: ndarray, spans: ndarray, visits: ndarray, others: ndarray, regions: ndarray, difficult: ndarray
+    boxes: ndarray,
+    spans: ndarray,
+    visits: ndarray,
+    places: ndarray,
+    others: ndarray,
+    regions: ndarray,
+    difficult: ndarray,
 ) -> ndarray:
     outcomes = np.full(len(boxes), FALSE_ALARM, np.int8)
     taken = np.zeros(len(others), np.bool_)
+    near = np.empty(len(others), np.int64)
     for d in visits:
         best = -1
         best_overlap = 0.5
-        for g in range(spans[d, 0], spans[d, 1]):
+        for g in near[: _nearby(spans[d], places, near)]:
             overlap = _overlap(shape_at(boxes, d), shape_at(others, g), regions[g], 1.0)
             if regions[g]:
                 if overlap > 0.5:
                     outcomes[d] = IGNORED
-            elif overlap > best_overlap:  # whether or not it is taken
+            elif (overlap, -g) > (best_overlap, -best):  # whether or not it is taken
                 best = g
                 best_overlap = overlap
         if best >= 0:
@@ -105,17 +123,18 @@ def _dota(
 
 @cached_njit()
 def _points(
-    boxes: ndarray, spans: ndarray, visits: ndarray, others: ndarray, regions: ndarray
+    boxes: ndarray, spans: ndarray, visits: ndarray, places: ndarray, others: ndarray, regions: ndarray
 ) -> tuple[ndarray, ndarray]:
     outcomes = np.full(len(boxes), FALSE_ALARM, np.int8)
     partners = np.full(len(boxes), -1)
     taken = np.zeros(len(others), np.bool_)
+    near = np.empty(len(others), np.int64)
     for d in visits:
         box = shape_at(boxes, d)
         x = (box[0] + box[2]) / 2
         y = (box[1] + box[3]) / 2
         nearest = np.inf
-        for g in range(spans[d, 0], spans[d, 1]):
+        for g in near[: _nearby(spans[d], places, near)]:
             other = shape_at(others, g)
             left, top, right, bottom = other[:4]
             is_inside = contains(other, x, y)
@@ -123,7 +142,11 @@ def _points(
             if regions[g]:
                 if is_inside:
                     outcomes[d] = IGNORED
-            elif (is_inside or squared <= POINT_RADIUS**2 + 1e-9) and not taken[g] and squared < nearest:
+            elif (
+                (is_inside or squared <= POINT_RADIUS**2 + 1e-9)
+                and not taken[g]
+                and (squared, g) < (nearest, partners[d])
+            ):
                 partners[d] = g
                 nearest = squared
         if partners[d] >= 0:
@@ -137,21 +160,29 @@ def group_keys(table: Instances) -> ndarray:
     return table.images << 32 | table.labels
 
 
-def _grouped(truth: Instances, detections: Instances) -> tuple[ndarray, tuple]:
-    """Give the objects' order by group, and the kernels' first arguments. Going by group keeps the cache warm."""
-    keys = group_keys(truth)
-    wanted = group_keys(detections)
-    order = np.argsort(keys, kind="stable")
-    spans = np.stack([np.searchsorted(keys[order], wanted, side) for side in ("left", "right")], 1)
-    visits = np.argsort(wanted, kind="stable")
-    return order, (detections.shapes, spans, visits, truth.shapes[order], truth.ignored[order])
+def _arguments(truth: Instances, detections: Instances) -> tuple:
+    """Give the kernels' first arguments, by which each detection meets only the objects that it may touch.
+
+    Each group's objects are put in order of their left sides, with the few wide ones apart. A detection has one span of
+    the others, and one of all the wide ones. Going by group keeps the cache warm.
+    """
+    groups = np.unique(np.concatenate([group_keys(truth), group_keys(detections)]), return_inverse=True)[1]
+    widths = truth.sizes[:, 0]
+    reach = 2 * np.percentile(widths, 99) if len(truth) else 0
+    # Complex numbers sort by their real part, and then by their imaginary one.
+    keys = 2 * groups[: len(truth)] + (widths > reach) + 1j * truth.boxes[:, 0]
+    places = np.argsort(keys, kind="stable")
+    wanted = 2 * groups[len(truth) :]
+    lefts = detections.boxes[:, 0] - reach - POINT_RADIUS - 1
+    rights = detections.boxes[:, 2] + POINT_RADIUS + 1
+    ends = wanted + 1j * lefts, wanted + 1j * rights, wanted + 0.5, wanted + 1.5
+    spans = np.stack([np.searchsorted(keys[places], end) for end in ends], 1)
+    return detections.shapes, spans, np.argsort(wanted, kind="stable"), places, truth.shapes, truth.ignored
 
 
 def match_coco(truth: Instances, detections: Instances, sizes: ndarray, thresholds: ndarray) -> tuple[ndarray, ndarray]:
     """Give outcomes [detections, ranges of area, IoU thresholds], and the object hit at the first of both, or -1."""
-    order, arguments = _grouped(truth, detections)
-    outcomes, partners = _coco(*arguments, truth.mask_areas[order], sizes, thresholds)
-    return outcomes, np.append(order, -1)[partners]
+    return _coco(*_arguments(truth, detections), truth.mask_areas, sizes, thresholds)
 
 
 def match_at_half(truth: Instances, detections: Instances) -> tuple[ndarray, ndarray]:
@@ -165,9 +196,7 @@ def match_points(truth: Instances, detections: Instances) -> tuple[ndarray, ndar
 
     It hits the nearest free object that holds its centre, or whose own centre is within `POINT_RADIUS`.
     """
-    order, arguments = _grouped(truth, detections)
-    outcomes, partners = _points(*arguments)
-    return outcomes, np.append(order, -1)[partners]
+    return _points(*_arguments(truth, detections))
 
 
 def matcher(protocol: str) -> Callable[[Instances, Instances], tuple[ndarray, ndarray]]:
@@ -176,5 +205,4 @@ def matcher(protocol: str) -> Callable[[Instances, Instances], tuple[ndarray, nd
 
 
 def match_dota(truth: Instances, detections: Instances, difficult: ndarray) -> ndarray:
-    order, arguments = _grouped(truth, detections)
-    return _dota(*arguments, difficult[order])
+    return _dota(*_arguments(truth, detections), difficult)

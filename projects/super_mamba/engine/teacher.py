@@ -33,6 +33,8 @@ from .runner import bare_model
 
 PIXELS_A_ROUND = 100_000_000  # about 300 frames of 640x512, which stay in memory until the next round
 TRAINED_PIXELS_EACH = 3  # for each labelled pixel, so that the teacher takes about a tenth of the time
+ROUND_SHARE = 0.35
+FEWEST_STEPS_A_ROUND = 60
 SAME_OBJECT_IOU = 0.5
 
 
@@ -137,14 +139,14 @@ class TeacherHook(Hook):
     def _pixels(self, scene: Scene) -> float:
         return scene.width * scene.height * self._preprocessing.scale_for(scene.width, scene.height) ** 2
 
-    def _choose(self, runner: Any) -> list[str]:
+    def _choose(self, runner: Any, most_pixels: float) -> list[str]:
         """Choose a round's images, by the run's seed and step alone."""
         names = list(self._scenes)
         chosen = []
         pixels = 0.0
         for index in np.random.default_rng([runner.train_dataloader.sampler.seed, runner.iter]).permutation(len(names)):
             chosen.append(names[index])
-            if (pixels := pixels + self._pixels(self._scenes[names[index]])) >= PIXELS_A_ROUND:
+            if (pixels := pixels + self._pixels(self._scenes[names[index]])) >= most_pixels:
                 break
         return chosen
 
@@ -176,12 +178,14 @@ class TeacherHook(Hook):
     def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
         if runner.iter < self._next_round or not self.start <= runner.train_loop.progress < 0.97:
             return
-        names = self._choose(runner)
+        pixels_a_step = runner.world_size * sum(image[0].numel() for image in data_batch["inputs"])
+        # Early on, the teacher improves quickly, so a round lasts only a share of the steps so far.
+        steps = max(ROUND_SHARE * runner.iter, FEWEST_STEPS_A_ROUND)
+        names = self._choose(runner, min(PIXELS_A_ROUND, steps * pixels_a_step / TRAINED_PIXELS_EACH))
         self._labels = self._label(runner, names)
         self._hand_over(runner)
-        pixels_a_step = runner.world_size * sum(image[0].numel() for image in data_batch["inputs"])
-        pixels = max(sum(self._pixels(self._scenes[name]) for name in names), 20 * pixels_a_step)
-        self._next_round = runner.iter + round(TRAINED_PIXELS_EACH * pixels / pixels_a_step)
+        pixels = sum(self._pixels(self._scenes[name]) for name in names)
+        self._next_round = runner.iter + max(round(TRAINED_PIXELS_EACH * pixels / pixels_a_step), FEWEST_STEPS_A_ROUND)
         objects = Instances.concatenate(self._labels.values()) if self._labels else Instances.of(ignored=())
         counts = f"{(~objects.ignored).sum()} objects and {objects.ignored.sum()} unsure boxes"
         runner.logger.info(f"The teacher found {counts} in {len(self._labels)} images.")

@@ -21,8 +21,8 @@ import openvino
 import torch
 from mmengine import MMLogger
 
-from contestants import CLASSES, SHIPPED, checkpoint_of, in_turn
-from peers import YOLO, ultralytics_model
+from contestants import SHIPPED, checkpoint_of, in_turn
+from peers import YOLO, their_files
 from super_mamba import Detector
 from super_mamba.apis.export import export
 from super_mamba.labels.coco_file import read_split
@@ -48,16 +48,6 @@ ONLY_AVX2 = dict(
 def ratio(ours, theirs):
     ours, theirs = median_times(dict(ours=ours, theirs=theirs), ROUNDS, SECONDS_A_TURN).values()
     return f"{ours:.1f} / {theirs:.1f} = {theirs / ours:.2f}x"
-
-
-def their_files(name, folder):
-    """Give a peer's checkpoint, its ONNX file and its OpenVINO folder, as its own `export` writes them."""
-    paths = folder / f"{name}.pt", folder / f"{name}.onnx", folder / f"{name}_openvino_model"
-    if not paths[0].exists():
-        ultralytics_model(name, CLASSES).save(paths[0])
-        YOLO(paths[0]).export(format="onnx", imgsz=(HEIGHT, WIDTH), simplify=False)
-        YOLO(paths[0]).export(format="openvino", imgsz=(HEIGHT, WIDTH))
-    return paths
 
 
 def on_openvino(path, precision):

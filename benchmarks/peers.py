@@ -25,3 +25,13 @@ def ultralytics_model(name, classes):
     model.model.args = settings
     model.model.task = "detect"
     return model
+
+
+def their_files(name, folder, height=512, width=640):
+    """Give a peer's checkpoint, its ONNX file and its OpenVINO folder, as its own `export` writes them."""
+    paths = folder / f"{name}.pt", folder / f"{name}.onnx", folder / f"{name}_openvino_model"
+    if not paths[0].exists():
+        ultralytics_model(name, classes=4).save(paths[0])
+        YOLO(paths[0]).export(format="onnx", imgsz=(height, width), simplify=False)
+        YOLO(paths[0]).export(format="openvino", imgsz=(height, width))
+    return paths

@@ -29,6 +29,7 @@ from sahi.models.base import DetectionModel
 from sahi.predict import get_sliced_prediction
 from sahi.prediction import ObjectPrediction
 
+from contestants import checkpoint_of
 from super_mamba import Detector
 from super_mamba.apis.prediction import Settings, predict_files
 from super_mamba.evaluation.scoring import score
@@ -104,56 +105,35 @@ def run_sahi(model, path):
     )
 
 
-class Timed:
-    def __init__(self, network):
-        self.network = network
-        self.seconds = 0
-
-    def __call__(self, images):
-        start = time.perf_counter()
-        rows = self.network(images)
-        self.seconds += time.perf_counter() - start
-        return rows
-
-
 def run_ours(detector, path):
     return next(detector.predictor.run([read_image(path, None, detector.preprocessing)])).detections
 
 
 def scene(data, folder, rounds):
-    from peers import ultralytics_model
+    from peers import YOLO, their_files
 
     keep_freed_memory()
     big = mosaic(read_split(data / "val.json").scenes[::3], folder / "scene.jpg")
+    ours, untrained = (Detector(checkpoint_of(x, folder), slicing=dict(size=TILE)) for x in (WEIGHTS, "super-mamba_n"))
+    yolo26n = YOLO(their_files("yolo26n", folder, TILE, TILE)[2], "detect")
+    on_openvino = AutoDetectionModel.from_pretrained("ultralytics", model=yolo26n, device="cpu")
+    trained = {
+        f"Ours, {WEIGHTS}": partial(run_ours, ours, big.path),
+        "SAHI, given the same network": partial(
+            run_sahi, OurNetworkInSahi(model=ours, confidence_threshold=0.25), big.path
+        ),
+    }
+    jobs = trained | {
+        "Ours, an untrained super-mamba_n": partial(run_ours, untrained, big.path),
+        "SAHI, an untrained YOLO26n on OpenVINO": partial(run_sahi, on_openvino, big.path),
+    }
     print_header(
-        f"A {SIDE}x{SIDE} JPEG in tiles of {TILE} px, from the file to boxes, with each tool's defaults",
-        *("Lowest score", "Tool", "Seconds", "Against ours", "Outside the network", "mAP50 / mAP50-95"),
+        f"A {SIDE}x{SIDE} JPEG in tiles of {TILE} px, from the file to boxes", "Tool", "Seconds", "mAP50 / mAP50-95"
     )
-    for threshold in (0.25, 0.001):
-        ours, theirs, plain = (
-            Detector(WEIGHTS, score_thr=threshold, precision=precision, slicing=dict(size=TILE))
-            for precision in ("auto", "auto", "fp32")
+    for name, milliseconds in median_times(jobs, rounds).items():
+        print_row(
+            name, f"{milliseconds / 1000:.2f}", scores([big], ours.classes, [jobs[name]()]) if name in trained else ""
         )
-        jobs = {"Ours": partial(run_ours, ours)}
-        timers = {"Ours": ours}
-        for name, detector in {"SAHI, our network": theirs, "SAHI, our network in fp32": plain}.items():
-            jobs[name] = partial(run_sahi, OurNetworkInSahi(model=detector, confidence_threshold=threshold))
-            timers[name] = detector
-        if threshold == 0.25:
-            yolov8n = ultralytics_model("yolov8n", classes=4)
-            untrained = AutoDetectionModel.from_pretrained("ultralytics", model=yolov8n, device="cpu")
-            jobs["SAHI, untrained YOLOv8n"] = partial(run_sahi, untrained)
-        times = median_times({name: partial(job, big.path) for name, job in jobs.items()}, rounds)
-        for name, job in jobs.items():
-            outside = quality = ""
-            if detector := timers.get(name):
-                timed = detector.predictor.network = Timed(detector.predictor.network)
-                start = time.perf_counter()
-                rows = job(big.path)
-                outside = f"{1 - timed.seconds / (time.perf_counter() - start):.0%}"
-                quality = scores([big], detector.classes, [rows])
-            ratio = f"{times[name] / times['Ours']:.2f}x"
-            print_row(threshold, name, f"{times[name] / 1000:.2f}", ratio, outside, quality)
 
 
 class Remembering:

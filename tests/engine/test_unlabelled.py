@@ -14,6 +14,7 @@ from super_mamba.engine.hooks import ProgressHook
 from super_mamba.engine.teacher import TeacherHook
 from super_mamba.files import fingerprint
 from super_mamba.labels.coco_file import read_split, write_split
+from super_mamba.labels.scenes import Scene
 from super_mamba.structures import Instances
 
 
@@ -75,6 +76,16 @@ def test_what_the_teacher_is_unsure_of_is_an_ignored_region_in_the_crops(few):
     for sample in samples:
         assert sample["gt_ignore_flags"].tolist() == [False, True, True]
         np.testing.assert_allclose(sample["gt_bboxes"][:, 0], [10, 11, 50])
+
+
+def test_a_class_has_a_quota_by_its_labelled_density():
+    hook = TeacherHook("", sure=0.5, quota=0.5)
+    hook._scenes = dict.fromkeys("ab", Scene(None, 100, 100))
+    hook._densities = np.array([2, 50]) / 100**2  # so two images may give two objects of the first class
+    boxes = [[x, 0, x + 5, 5] for x in (0, 10, 20)]
+    scores = dict(a=[0.9, 0.8, 0.55], b=[0.85, 0.6, 0.4])
+    labels = hook._within_quota({x: hook._as_labels(Instances.of(boxes, [0, 0, 1], scores=scores[x])) for x in "ab"})
+    assert [labels[x].ignored.tolist() for x in "ab"] == [[False, True, False], [False, True, True]]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from mmengine.dist import broadcast
 from mmengine.hooks import EMAHook, Hook
 
 from ..console import console
-from ..datasets.dataset import LabelledImages
+from ..datasets.dataset import LabelledImages, instances_of
 from ..datasets.leaks import fingerprints
 from ..datasets.sampler import RareClassSampler
 from ..datasets.transforms import LoadImage
@@ -42,6 +42,14 @@ def _image_paths(dataset: Any) -> list[Path]:
     return [Path(dataset.get_data_info(index)["img_path"]) for index in range(len(dataset))]
 
 
+def _densities(dataset: LabelledImages) -> np.ndarray:
+    """Give each class's labelled objects for each pixel."""
+    records = list(map(dataset.get_data_info, range(len(dataset))))
+    objects = Instances.concatenate(map(instances_of, records))
+    counts = np.bincount(objects.labels[~objects.ignored], minlength=len(dataset.metainfo["classes"]))
+    return counts / sum(record["width"] * record["height"] for record in records)
+
+
 def _held_out_images(runner: Any) -> list[Path]:
     train_file = Path(runner.train_dataloader.dataset.ann_file)
     files = [file for name in ("val.json", "test.json") if (file := train_file.with_name(name)).is_file()]
@@ -59,22 +67,31 @@ class TeacherHook(Hook):
         share: From then on, the share of the crops that come from the folder.
         sure: The least score of a box that is taught as an object.
         unsure: The least score of one that is an ignored region, and so is not taught as background.
+        quota: Of each class, only the best boxes are taught, up to this share of as many as the labelled images have
+            for their area. Without that, the teacher's false alarms multiply from round to round.
     """
 
     priority = "BELOW_NORMAL"  # after the average has taken in the step
 
     def __init__(
-        self, folder: str, start: float = 0.25, share: float = 0.5, sure: float = 0.45, unsure: float = 0.15
+        self,
+        folder: str,
+        start: float = 0.4,
+        share: float = 0.5,
+        sure: float = 0.45,
+        unsure: float = 0.2,
+        quota: float = 0.5,
     ) -> None:
-        if not (0 <= start < 1 and 0 < share < 1 and 0 < unsure <= sure < 1):
+        if not (0 <= start < 1 and 0 < share < 1 and 0 < unsure <= sure < 1 and quota > 0):
             raise ValueError(
-                "the teacher's start, share, sure and unsure are between 0 and 1, with unsure at most sure"
+                "the teacher's start, share, sure and unsure are between 0 and 1, unsure is at most sure, and quota is above 0"
             )
         self.folder = Path(folder)
         self.start = start
         self.share = share
         self.sure = sure
         self.unsure = unsure
+        self.quota = quota
         self._next_round = 0  # the step at which it is due
         self._labels: dict[str, Instances] = {}  # this round's, by the image's path within the folder
         self._learned: set[str] = set()  # the fingerprints of all the images so far
@@ -123,6 +140,7 @@ class TeacherHook(Hook):
         self._preprocessing = replace(
             loading.preprocessing, bgr=loading.preprocessing.bgr != is_reversed, gsd_range=None
         )
+        self._densities = _densities(dataset)
         skipped = Skipped()
         scenes = find_unlabelled(
             self.folder, _image_paths(dataset), _held_out_images(runner), self._preprocessing, skipped
@@ -154,7 +172,20 @@ class TeacherHook(Hook):
         """An object is taught as its best class, if the teacher is sure of that. All its other boxes are ignored."""
         is_best = np.zeros(len(detections), bool)
         is_best[nms(detections.without_classes(), SAME_OBJECT_IOU, len(detections))] = True
-        return Instances.of(detections.shapes, detections.labels, ignored=~is_best | (detections.scores < self.sure))
+        return replace(detections, ignored=~is_best | (detections.scores < self.sure))
+
+    def _within_quota(self, labels: dict[str, Instances]) -> dict[str, Instances]:
+        """Ignore each class's boxes beyond its quota."""
+        if not labels:
+            return labels
+        objects = Instances.concatenate(labels.values())
+        area = sum(self._scenes[name].width * self._scenes[name].height for name in labels)
+        least_scores = np.zeros(len(self._densities))
+        for label, density in enumerate(self._densities):
+            scores = np.sort(objects.scores[~objects.ignored & (objects.labels == label)])
+            if len(scores) > (count := max(round(self.quota * density * area), 1)):
+                least_scores[label] = scores[-count]
+        return {name: replace(x, ignored=x.ignored | (x.scores < least_scores[x.labels])) for name, x in labels.items()}
 
     def _label(self, runner: Any, names: list[str]) -> dict[str, Instances]:
         """Label the images, each process a share of them. One that cannot be read is named and passed over."""
@@ -167,7 +198,7 @@ class TeacherHook(Hook):
         sources = (read_image(self._scenes[name].path, None, self._preprocessing) for name in own)
         results = predictor.run(sources, lambda error: console.print(f"Passed over: {error}"))
         shares = gather({own[result.source]: self._as_labels(result.detections) for result in results})
-        return dict(sorted(item for share in shares for item in share.items()))
+        return self._within_quota(dict(sorted(item for share in shares for item in share.items())))
 
     def _hand_over(self, runner: Any) -> None:
         labelled = [(self._scenes[name], labels) for name, labels in self._labels.items()]

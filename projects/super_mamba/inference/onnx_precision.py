@@ -15,11 +15,11 @@ _BETWEEN_CONVOLUTIONS = {"Sigmoid", "Mul", "Add", "Relu", "Concat", "Resize", "M
 
 def _trunk(graph: Any) -> list[Any]:
     """Give the convolutions, and the simple operators that lie between them."""
-    needed = set()  # the values that lead to a convolution
+    needed: set[str] = set()  # the values that lead to a convolution
     for node in reversed(graph.node):
         if node.op_type == "Conv" or needed.intersection(node.output):
             needed.update(node.input)
-    inside = set()
+    inside: set[str] = set()
     constants = {x.name for x in graph.initializer} | {""}
     trunk = []
     for node in graph.node:
@@ -38,7 +38,7 @@ def in_float16(proto: Any) -> Any:
     trunk = {node.output[0] for node in _trunk(graph)}
     weights = {x.name: x for x in graph.initializer}
     wanted = {name for node in graph.node if node.output[0] not in trunk for name in node.input}
-    halved = set()
+    halved: set[str] = set()
     nodes = []
     for node in graph.node:
         if node.output[0] not in trunk:

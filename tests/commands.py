@@ -1,5 +1,6 @@
 """Running the command line in tests."""
 
+import pytest
 import torch
 
 from super_mamba.cli import main
@@ -9,6 +10,11 @@ SMALL_CROPS = [
     "train_dataloader.dataset.pipeline.2.size=96",
     "train_cfg.val_interval=99",
 ]
+
+
+def slow(*cases):
+    """Further cases of a test, which only `make test-all` runs."""
+    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
 def command(*words):

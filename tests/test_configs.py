@@ -3,6 +3,7 @@ import torch
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import Runner
 
+from commands import slow
 from detectors import assert_all_parameters_learn
 from super_mamba.checkpoints.format import new_checkpoint
 from super_mamba.checkpoints.stored_model import build_model, build_stored_model
@@ -10,8 +11,11 @@ from super_mamba.configs import load_config, shipped_configs
 from super_mamba.datasets.profile import load_split, profile_split
 from super_mamba.engine.fitting import fit_loader, fit_model
 
+NAMES = [name for name in shipped_configs() if "stock" not in name]
+LARGE = [name for name in NAMES if name.startswith(("yolov9_c", "yolov9_s", "ablation_", "super-mamba_s_"))]
 
-@pytest.mark.parametrize("name", [name for name in shipped_configs() if "stock" not in name])
+
+@pytest.mark.parametrize("name", [*(name for name in NAMES if name not in LARGE), *slow(*LARGE)])
 def test_each_config_takes_a_training_step_and_reloads(name, scenes):
     config = load_config(name, {"train_dataloader.batch_size": 2, "train_dataloader.num_workers": 0})
     next(step for step in config.train_dataloader.dataset.pipeline if "size" in step).update(size=64)

@@ -13,7 +13,7 @@ import onnx
 import pytest
 from torchvision.ops import box_iou
 
-from commands import command, error_of
+from commands import command, error_of, slow
 from detectors import SMALL_PAPER, as_if_trained, detector
 from super_mamba import Detector
 from super_mamba.apis import export
@@ -39,7 +39,7 @@ def all_nodes(graph):
     return [x for node in graph.node for x in [node, *(y for each in node.attribute for y in all_nodes(each.g))]]
 
 
-@pytest.mark.parametrize("name", ["paper", "soar_t", "vim_t", "yolov5_n"])
+@pytest.mark.parametrize("name", ["yolov5_n", *slow("paper", "soar_t", "vim_t")])
 def test_every_kind_of_detector_exports_as_a_small_standard_graph(name, tmp_path):
     profile = DataProfile(list("abcdefgh"), list(range(8)), Preprocessing())
     small = {f"model.{key}": value for key, value in SMALL_PAPER.items()}

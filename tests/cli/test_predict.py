@@ -93,7 +93,8 @@ def test_a_geotiff_gives_geojson(weights, greys, tmp_path):
     path = write_geotiff(tmp_path / "scene.tif", greys[0])
     assert command("predict", weights, path, "--out", tmp_path / "out") == 0
     features = json.loads((tmp_path / "out/scene.tif.geojson").read_text())["features"]
-    assert [feature["properties"] for feature in features] == records_in(tmp_path / "out")
+    for feature, record in zip(features, records_in(tmp_path / "out"), strict=True):
+        assert feature["properties"].items() > record.items()
     on_map = rasterio.warp.transform_geom("EPSG:4326", PLACE["crs"], features[0]["geometry"])
     left, top, _, _ = features[0]["properties"]["bbox"]
     assert on_map["coordinates"][0][0] == pytest.approx((500_000 + left / 2, -top / 2), abs=0.01)

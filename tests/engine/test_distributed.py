@@ -56,7 +56,7 @@ def runs(scenes, trained, tmp_path_factory):
             folder / "pool/images",
         ),
         test=["test", "super-mamba_n", trained / "best.pth", "--data", scenes, "--work-dir", folder / "test"],
-        predict=["predict", trained / "best.pth", *five, "--out", folder / "predict", "--format", "csv"],
+        predict=["predict", trained / "best.pth", *five, "--format", "csv", "--out", folder / "predict"],
     )
     (folder / "plan.json").write_text(json.dumps({name: list(map(str, words)) for name, words in plan.items()}))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", free_port()]
@@ -100,13 +100,14 @@ def test_the_results_are_those_of_one_process(runs, name, tmp_path):
     folder, plan = runs
     assert command(*plan[name][:-1], tmp_path) == 0
     alone, shared = (
-        {path.name: path.read_bytes() for path in place.iterdir() if path.is_file()}
+        {path.name: path.read_bytes() for path in [*place.iterdir(), *place.glob("labels/*/*")] if path.is_file()}
         for place in (tmp_path, folder / name)
     )
     assert len(json.loads(alone["predictions.json"])) > 5
     assert shared == alone
 
 
+@pytest.mark.slow
 def test_slurms_variables_start_a_run_on_two_nodes(scenes, tmp_path):
     slurm = dict(SLURM_NTASKS="2", SLURM_LOCALID="0", MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port())
     words = ["super-mamba_n", "--launcher", "slurm", "--data", scenes, "--work-dir", tmp_path, "--epochs", "1"]

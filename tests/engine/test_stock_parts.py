@@ -50,6 +50,7 @@ STEPS = [
 
 
 @pytest.mark.parametrize("loop", [{}, dict(train_cfg=dict(_delete_=True, by_epoch=True, max_epochs=9))])
+@pytest.mark.slow
 def test_stock_schedulers_set_the_rate_and_resume(data, tmp_path, loop):
     changes = loop | {"param_scheduler": STEPS, "optim_wrapper.optimizer.lr": 0.01}
     train(data, tmp_path, changes, epochs=2)

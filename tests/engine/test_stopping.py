@@ -52,6 +52,7 @@ def test_a_signal_saves_first(scenes, unbroken, tmp_path, monkeypatch, capsys, n
     assert_same_run(tmp_path, unbroken)
 
 
+@pytest.mark.slow
 def test_a_validation_that_was_cut_short_is_made_on_resuming(scenes, unbroken, tmp_path, monkeypatch, capsys):
     with monkeypatch.context() as patch:
         patch.setattr("super_mamba.inference.predictor.detect", lambda *_: signal.raise_signal(signal.SIGINT))
@@ -80,6 +81,7 @@ def test_resuming_brings_back_the_runs_options_but_none_that_could_run_code(scen
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_to_the_whole_job_while_it_writes(scenes, unbroken, tmp_path, number):
     settings = [*SMALL_CROPS, *RECIPE, SAVE_ALWAYS, "train_dataloader.num_workers=1"]
     words = ["train", "super-mamba_n", "--data", scenes, "--work-dir", tmp_path, "--epochs", "2"]

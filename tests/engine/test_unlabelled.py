@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from commands import assert_same_run, command, error_of, quick_train
+from commands import assert_same_run, command, error_of, quick_train, slow
 from super_mamba.datasets.dataset import Draw, LabelledImages
 from super_mamba.engine.hooks import ProgressHook
 from super_mamba.engine.teacher import TeacherHook
@@ -36,7 +36,7 @@ def few(scenes, tmp_path_factory):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU's sums come in no fixed order")
-@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("workers", [1, *slow(0)])
 def test_it_learns_from_the_unlabelled_alone_and_resumes_bit_for_bit(few, trained, tmp_path, monkeypatch, workers):
     words = (
         f"train_dataloader.num_workers={workers}",

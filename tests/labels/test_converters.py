@@ -204,6 +204,7 @@ def test_own_pairs_train_and_test(scenes, tmp_path):
         ("dota", 7, 732 + 258, 3),
     ],
 )
+@pytest.mark.slow
 def test_each_real_sample_converts_and_trains(real_data, tmp_path, words, images, boxes, bands):
     name, *options = words.split()
     assert command("convert", name, real_data / name, tmp_path / "data", *options) == 0

@@ -82,6 +82,7 @@ def test_an_ignored_region_is_not_taught_as_background():
 
 
 @on_backends("numba:cpu", "torch:cpu", "triton:cuda")
+@pytest.mark.slow
 def test_the_network_compiles_as_one_graph(device):
     model, results = detector("paper").to(device), []
     images = torch.randn(2, 3, 32, 64, device=device)

@@ -34,6 +34,7 @@ def test_a_backend_that_cannot_run_is_an_error(name, cause):
         cross_scan(**cross_inputs(1, 2, 2, 4, 1, 1))
 
 
+@pytest.mark.slow
 def test_ops_need_no_openmmlab_and_compile_once():
     script = (
         "import sys, torch; from super_mamba.ops import selective_scan; from super_mamba.ops.cpu import launch;"

@@ -83,6 +83,7 @@ def test_last_state(device):
 
 @on_backends("numba:cpu", "torch:cpu", *GPU)
 @pytest.mark.parametrize("size", [1, 16])
+@pytest.mark.slow
 def test_thousands_of_steps_with_slow_decay(device, size, monkeypatch):
     monkeypatch.setattr(torch_scan, "STATES_AT_ONCE", 2**17)  # several stretches
     inputs = cross_inputs(1, 50, 61, 32, size, 2)

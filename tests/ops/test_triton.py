@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from commands import slow
 from scan_cases import assert_matches_loop, cross_inputs, cross_loop, on_backends, plain_inputs, plain_loop
 from super_mamba.ops import cross_scan, selective_scan
 
@@ -16,6 +17,7 @@ triton_scan = pytest.importorskip("super_mamba.ops.triton_scan")
 
 @on_backends("triton:cpu", "triton:cuda")
 @pytest.mark.parametrize("segments", [1, 2])
+@pytest.mark.slow
 def test_segments_of_several_chunks(device, segments, monkeypatch):
     monkeypatch.setattr(triton_scan, "MOST_SEGMENTS", segments)
     assert_matches_loop(cross_scan, cross_loop, cross_inputs(1, 7, 10, 37, 3, 2), device)
@@ -23,6 +25,7 @@ def test_segments_of_several_chunks(device, segments, monkeypatch):
 
 
 @on_backends("triton:cpu", "triton:cuda")
+@pytest.mark.slow
 def test_deterministic_sums(device):
     torch.use_deterministic_algorithms(True)
     try:
@@ -65,11 +68,8 @@ def test_offsets_past_two_billion(device, batch, side):
     "case",
     [
         "80 4 bfloat16 64 1",
-        "90 4 bfloat16 128 16",
-        "80 4 float32 37 3",
-        "90 2 float16 384 16",
-        "80 1 float16 64 16",
-        "90 1 float32 64 1",
+        *slow("90 4 bfloat16 128 16", "80 4 float32 37 3", "90 2 float16 384 16"),
+        *slow("80 1 float16 64 16", "90 1 float32 64 1"),
     ],
 )
 def test_kernels_compile_ahead_of_time(case):

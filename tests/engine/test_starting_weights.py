@@ -8,7 +8,7 @@ import torch
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from commands import command, quick_train
+from commands import command, quick_train, slow
 from super_mamba.engine.hooks import CurvesHook
 
 HARMFUL = "optim_wrapper.optimizer.lr=0.5"
@@ -18,7 +18,7 @@ def best_of(folder):
     return torch.load(folder / "best.pth")
 
 
-@pytest.mark.parametrize("start", ["--fine-tune {}", "load_from={}", "longest_side=64 --fine-tune {}"])
+@pytest.mark.parametrize("start", ["--fine-tune {}", *slow("load_from={}", "longest_side=64 --fine-tune {}")])
 def test_the_starting_weights_are_kept_until_they_are_beaten(trained, scenes, tmp_path, monkeypatch, capsys, start):
     heard = []
     monkeypatch.setattr(CurvesHook, "before_val", lambda _, runner: heard.append(runner.iter))

@@ -84,7 +84,7 @@ class TeacherHook(Hook):
     ) -> None:
         if not (0 <= start < 1 and 0 < share < 1 and 0 < unsure <= sure < 1 and quota > 0):
             raise ValueError(
-                "the teacher's start, share, sure and unsure are between 0 and 1, unsure is at most sure, and quota is above 0"
+                "start, share, unsure and sure are between 0 and 1, with sure the greater; quota is above 0"
             )
         self.folder = Path(folder)
         self.start = start

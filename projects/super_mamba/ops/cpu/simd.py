@@ -7,6 +7,7 @@ An array of uint16 holds bfloat16, which NumPy has no type for.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -132,12 +133,14 @@ def _masked_name(action: str, stored_type: Any) -> str:
     return f"llvm.masked.{action}.v16{'f32' if stored_type == _FLOATS else 'i16'}.p0"
 
 
-def _plain_or_masked(builder: Any, count: Any, plain: Callable, masked: Callable) -> None:
-    """Only AVX-512 has masks for free. Elsewhere a whole vector takes a branch of its own."""
+def _plain_or_masked(
+    builder: Any, count: Any, plain: Callable, masked: Callable, test: str = ">=", lanes: int = LANES
+) -> None:
+    """Only AVX-512 has masks for free. Elsewhere a usual count of `lanes` takes a branch of its own."""
     if target_has("avx512bw"):
         masked()
         return
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), likely=True) as (if_whole, otherwise):
+    with builder.if_else(builder.icmp_signed(test, count, count.type(lanes)), likely=True) as (if_whole, otherwise):
         with if_whole:
             plain()
         with otherwise:
@@ -175,7 +178,14 @@ def store_first(_: Any, address: Any, kind: Any, count: Any, value: Any) -> Any:
             arguments = stored, pointer, ir.IntType(32)(2), _first_lanes(builder, args[2])
             call_llvm(builder, _masked_name("store", stored.type), ir.VoidType(), *arguments)
 
-        _plain_or_masked(builder, args[2], lambda: builder.store(stored, pointer, align=2), masked)
+        def half() -> None:
+            lanes = builder.shuffle_vector(stored, stored, ir.VectorType(ir.IntType(32), 8)(list(range(8))))
+            builder.store(lanes, builder.bitcast(pointer, lanes.type.as_pointer()), align=2)
+
+        def whole() -> None:
+            builder.store(stored, pointer, align=2)
+
+        _plain_or_masked(builder, args[2], whole, partial(_plain_or_masked, builder, args[2], half, masked, "==", 8))
 
     return types.void(types.int64, kind, types.int64, value), lower
 
@@ -207,19 +217,52 @@ def keep_first(_: Any, vector: Any, count: Any, rest: Any) -> Any:
     return _vector(vector, types.int64, rest), lower
 
 
+def _transpose_whole(builder: Any, first: Any) -> None:
+    places = [builder.gep(first, [ir.IntType(32)(row)]) for row in range(LANES)]
+    rows = [builder.load(place, align=4) for place in places]
+    halves = [_INTS([half + lane // 2 + LANES * (lane % 2) for lane in range(LANES)]) for half in (0, 8)]
+    for _ in range(4):  # four perfect shuffles swap the bits of the row and the column
+        rows = [builder.shuffle_vector(rows[row], rows[row + 8], half) for row in range(8) for half in halves]
+    for row, place in zip(rows, places, strict=True):
+        builder.store(row, place, align=4)
+
+
+def _transpose_in_quarters(builder: Any, first: Any) -> None:
+    """Go by blocks of 8 x 8, which fit narrower registers, and shuffle within 128 bits until the last step."""
+    start = builder.bitcast(first, ir.VectorType(ir.FloatType(), 8).as_pointer())
+    pick = ir.VectorType(ir.IntType(32), 8)
+    steps = (
+        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
+        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
+        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
+    )  # how far apart the two rows are, the lanes that the first takes, and the offset of those of the second
+
+    def places(down: int, across: int) -> list[Any]:
+        return [builder.gep(start, [ir.IntType(32)(2 * (8 * down + row) + across)]) for row in range(8)]
+
+    def transposed(down: int, across: int) -> list[Any]:
+        rows = [builder.load(place, align=4) for place in places(down, across)]
+        for distance, lanes, offset in steps:
+            picks = pick(lanes), pick([lane + offset for lane in lanes])
+            rows = [
+                builder.shuffle_vector(rows[x & ~distance], rows[x | distance], picks[bool(x & distance)])
+                for x in range(8)
+            ]
+        return [rows[x] for x in (0, 2, 1, 3, 4, 6, 5, 7)]
+
+    for blocks in [(0, 0)], [(1, 1)], [(0, 1), (1, 0)]:
+        for (down, across), rows in [(block, transposed(*block)) for block in blocks]:
+            for row, place in zip(rows, places(across, down), strict=True):
+                builder.store(row, place, align=4)
+
+
 @intrinsic
 def transpose(_: Any, array: Any, index: Any) -> Any:
     """Transpose the 16 x 16 floats that start at `array[index]`, in place."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         first = builder.bitcast(_address(context, builder, signature.args, args), _FLOATS.as_pointer())
-        places = [builder.gep(first, [ir.IntType(32)(row)]) for row in range(LANES)]
-        rows = [builder.load(place, align=4) for place in places]
-        halves = [_INTS([half + lane // 2 + LANES * (lane % 2) for lane in range(LANES)]) for half in (0, 8)]
-        for _ in range(4):  # four perfect shuffles swap the bits of the row and the column
-            rows = [builder.shuffle_vector(rows[row], rows[row + 8], half) for row in range(8) for half in halves]
-        for row, place in zip(rows, places, strict=True):
-            builder.store(row, place, align=4)
+        (_transpose_whole if target_has("avx512f") else _transpose_in_quarters)(builder, first)
 
     return types.void(array, index), lower
 

@@ -2,7 +2,9 @@
 
 import os
 
+import onnx
 import torch
+import yaml
 
 os.environ.update(
     YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", OMP_NUM_THREADS=str(torch.get_num_threads())
@@ -28,10 +30,15 @@ def ultralytics_model(name, classes):
 
 
 def their_files(name, folder, height=512, width=640):
-    """Give a peer's checkpoint, its ONNX file and its OpenVINO folder, as its own `export` writes them."""
+    """Give a peer's checkpoint, its ONNX file and its OpenVINO folder."""
+    import openvino
+
     paths = folder / f"{name}.pt", folder / f"{name}.onnx", folder / f"{name}_openvino_model"
     if not paths[0].exists():
         ultralytics_model(name, classes=4).save(paths[0])
         YOLO(paths[0]).export(format="onnx", imgsz=(height, width), simplify=False)
-        YOLO(paths[0]).export(format="openvino", imgsz=(height, width))
+        # Its own export to OpenVINO needs TorchScript, which PyTorch no longer has.
+        openvino.save_model(openvino.convert_model(paths[1]), paths[2] / f"{name}.xml", compress_to_fp16=False)
+        metadata = {entry.key: entry.value for entry in onnx.load(paths[1]).metadata_props}
+        (paths[2] / "metadata.yaml").write_text(yaml.safe_dump(metadata))
     return paths

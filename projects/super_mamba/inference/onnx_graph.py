@@ -28,6 +28,14 @@ def _softmax(x: Any, dim: int, dtype: int = -1) -> Any:
     return op.Div(terms, op.ReduceSum(terms, [dim]))
 
 
+def _softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
+    """Spell softplus out. ONNX Runtime's own is not vectorised."""
+    op = extra("onnxscript").opset18
+    one, factor = (op.Constant(value_float=float(value)) for value in (1, beta))
+    x = op.Mul(x, factor)
+    return op.Div(op.Add(op.Relu(x), op.Log(op.Add(one, op.Exp(op.Neg(op.Abs(x)))))), factor)
+
+
 def _gelu(x: Any, approximate: str = "none") -> Any:
     """Spell GELU in the order that runtimes recognise. OpenCV 5.1 crashes on reading the exporter's own."""
     if approximate != "none":
@@ -44,7 +52,7 @@ def _translated(model: Any, bands: int, size: Sequence[int] | None) -> Any:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     example = torch.zeros(*((1, size[1], size[0]) if size else TRACED_SHAPE), bands, dtype=torch.uint8)
     translations: dict = {torch.ops.super_mamba.onnx_scan.default: scan_graph, torch.ops.aten.softmax.int: _softmax}
-    translations[torch.ops.aten.gelu.default] = _gelu
+    translations |= {torch.ops.aten.gelu.default: _gelu, torch.ops.aten.softplus.default: _softplus}
     # At a known length the scan unrolls into a few steps of halving, and needs no loop.
     with use_scan_backend("torch" if size else "onnx"), torch.no_grad():
         program: Any = torch.onnx.export(

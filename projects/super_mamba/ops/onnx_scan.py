@@ -87,8 +87,6 @@ def _(step: Tensor, u: Tensor, A: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor,
 
 def run(scan: Scan) -> tuple[Tensor, Tensor]:
     u, delta, B, C = to_sequences(scan)
-    step = step_sizes(scan._replace(softplus=False), delta)
-    if scan.softplus:  # ONNX Runtime's own is not vectorised
-        step = step.relu() + (1 + (-step.abs()).exp()).log()
+    step = step_sizes(scan, delta)
     y, state = _loops(step, u, scan.A.transpose(1, 2), B, C)
     return to_output(scan, y, u), state.transpose(2, 3)

@@ -32,7 +32,9 @@ def run(scan: Scan) -> tuple[Tensor, Tensor]:
         decay = torch.exp(step[..., None] * scan.A)
         drive = (step * u)[..., None] * B[:, :, :, None]
         states = decay * _states_before(decay, drive, state) + drive
-        return (states * C[:, :, :, None]).sum(-1), states[:, -1:].clone()  # a view would keep all the states alive
+        y = states * C[:, :, :, None]
+        y = y[..., 0] if y.shape[-1] == 1 else y.sum(-1)  # OpenVINO is slow to sum over an axis of one
+        return y, states[:, -1:].clone()  # a view would keep all the states alive
 
     sequences = to_sequences(scan)
     u = sequences[0]

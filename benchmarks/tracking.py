@@ -204,7 +204,7 @@ def cost(data, folder):
         print_row(draw, f"{plain / 100:.1f}", f"{tracking / 100:.1f}", f"{tracking / plain - 1:.0%}")
 
     print_header("The whole command's peak memory, on a video of 96x96", "Frames", "MB")
-    for length in 1000, 20_000:
+    for length in 2, 1000, 20_000:  # the first run at a size also loads PyTorch
         video = write_flight(folder / "long.mp4", picture[200:, 250:], (96, 96), length)
         words = "predict", WEIGHTS, video, "--track", "--out", folder / "long"
         with psutil.Popen([sys.executable, "-m", "super_mamba", *words], stdout=subprocess.DEVNULL) as process:

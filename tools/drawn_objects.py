@@ -8,8 +8,6 @@ other and from the clutter takes general features of shape.
 """
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -147,24 +145,19 @@ def draw_scene(classes, random):
     return (image + random.normal(0, random.uniform(0, 4), (SIDE, SIDE, 1))).clip(0, 255).astype(np.uint8), boxes
 
 
-def write_scene(folder, classes, split, seed):
-    random = np.random.default_rng(seed)
-    image, boxes = draw_scene(classes, random)
-    path = folder / "images" / f"{split}_{seed[-1]:05d}.jpg"
-    cv2.imwrite(str(path), image, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(55, 96))])
-    return Scene(path, SIDE, SIDE, boxes)
-
-
 def write_drawn_objects(folder, scenes_by_split, seed=0):
     random = np.random.default_rng(seed)
     classes = [random_class(random) for _ in range(CLASS_COUNT)]
     names = [*(f"shape {label + 1}" for label in range(CLASS_COUNT)), SPOT]
     (folder / "images").mkdir(parents=True)
-    with ProcessPoolExecutor(initializer=cv2.setNumThreads, initargs=[0]) as processes:
-        for index, (split, count) in enumerate(scenes_by_split.items(), 1):
-            seeds = [(seed, index, number) for number in range(count)]
-            scenes = processes.map(partial(write_scene, folder, classes, split), seeds, chunksize=50)
-            write_split(folder / f"{split}.json", list(scenes), names)
+    for split, count in scenes_by_split.items():
+        scenes = []
+        for number in range(count):
+            image, boxes = draw_scene(classes, random)
+            path = folder / "images" / f"{split}_{number:05d}.jpg"
+            cv2.imwrite(str(path), image, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(55, 96))])
+            scenes.append(Scene(path, SIDE, SIDE, boxes))
+        write_split(folder / f"{split}.json", scenes, names)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# How `super-mamba_n_hit-uav` is trained, from the base weights. docs/weights.md has the commands.
+# A GPU recipe for HIT-UAV weights that suit any setting of a thermal camera. The shipped ones are not from it.
 _base_ = "../super_mamba/super-mamba_n.py"
 
 train_pipeline = [

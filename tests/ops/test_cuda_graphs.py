@@ -20,7 +20,8 @@ class UsersLayer(nn.Identity):
 
 
 @pytest.fixture(autouse=True)
-def exact_convolutions(monkeypatch):
+def replaying_with_exact_convolutions(monkeypatch):
+    monkeypatch.setenv(VARIABLE, "1")
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 

@@ -1,6 +1,7 @@
 """Repeated GPU work, recorded once as a CUDA graph and then replayed.
 
 A small network's kernels run faster than Python can launch them. A replay launches them all at once.
+This has not run on a GPU yet, so it is off unless SUPER_MAMBA_CUDA_GRAPHS is 1.
 """
 
 import os
@@ -30,7 +31,7 @@ _lock = RLock()  # a recording has one set of buffers, and a process can make on
 
 
 def _is_wanted(x: Tensor) -> bool:
-    return x.is_cuda and os.environ.get(VARIABLE) != "0" and not torch.compiler.is_compiling()
+    return x.is_cuda and os.environ.get(VARIABLE) == "1" and not torch.compiler.is_compiling()
 
 
 def is_recordable(model: nn.Module) -> bool:
@@ -159,7 +160,7 @@ class _Replay(torch.autograd.Function):
     def backward(ctx: Any, *map_gradients: Tensor) -> tuple[Tensor | None, ...]:
         recording = ctx.recording
         if recording is None:
-            raise RuntimeError(f"A replayed step takes one backward pass. For more, set {VARIABLE}=0.")
+            raise RuntimeError(f"A replayed step takes one backward pass. For more, unset {VARIABLE}.")
         ctx.recording = None
         torch._foreach_copy_(recording.map_gradients, map_gradients)
         recording.backward.replay()

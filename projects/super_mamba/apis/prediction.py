@@ -174,6 +174,8 @@ def predict_files(
     sequences = _sequences(search.find(sources, infrared), search, settings)
     inputs = [source for sequence in sequences for source in sequence]
     job = _job(folder, profile, sequences)
+    if len(inputs) > 1 and not all(map(has_image_suffix, job.files)):
+        predictor.prepare()  # such a run is long, and should not stall at a video of another size
     predictions = PredictionsSink(job)
     tracks = TracksSink(job, settings.draw)
     sinks = [predictions, GeoJsonSink(job)]

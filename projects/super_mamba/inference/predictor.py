@@ -43,6 +43,7 @@ class Predictor:
     score_thr: float = 0  # applied after merging, which lowers the scores of unfinished pieces
     agnostic: bool = False  # merge the tiles' boxes whatever their classes
     fixed_size: Sequence[int] | None = None  # the width and height of the largest input that the network takes
+    prepare: Callable[[], None] = lambda: None  # does now any loading that a new size of frame could ask for later
 
     def run(
         self,

@@ -115,11 +115,14 @@ class StoredNetwork:
     def __str__(self) -> str:
         return self._text
 
+    def load_fully(self) -> None:
+        self._network = self._network or self._load()
+
     def __call__(self, images: np.ndarray) -> list[Instances]:
         if self._network is None:
             with suppress(_NotStored):
                 return self._stored(images)
-            self._network = self._load()
+            self.load_fully()
         detections = self._network(images)
         shape = self._stored.padded_shape(images)
         if self._network.fused and shape not in self._written and len(self._written) < PLANS_A_RUN:

@@ -11,6 +11,7 @@ import torch
 from commands import command
 from super_mamba.inference import loading
 from super_mamba.inference.cpu import stored
+from video_files import write_video
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems' cache folders cannot be moved")
 
@@ -47,6 +48,14 @@ def test_a_plan_serves_only_its_own_weights_size_and_threshold(trained, tmp_path
     checkpoint["state_dict"]["bbox_head.head_module.cls_preds.0.1.bias"] += 1
     torch.save(checkpoint, weights)
     assert run(weights)["scores"].sum() > first["scores"].sum()
+
+
+def test_a_run_over_a_photo_and_a_video_loads_all_before_it_starts(trained, scenes, tmp_path, plans, monkeypatch):
+    photo = scenes / "images/val_0000.png"
+    video = write_video(tmp_path / "a.mkv", [np.zeros((64, 64), np.uint8)])
+    assert command("predict", trained / "best.pth", photo, "--out", tmp_path / "first") == 0
+    monkeypatch.setattr(stored.PlanStore, "read_plan", lambda *_: pytest.fail("it began on a stored plan"))
+    assert command("predict", trained / "best.pth", photo, video, "--out", tmp_path / "second") == 0
 
 
 def test_a_damaged_cache_is_made_anew_and_a_full_one_is_trimmed(trained, plans, monkeypatch):

@@ -43,7 +43,7 @@ FORMS = {
     "A quarter of the contrast": lambda frame: frame // 4 + 90,
     "The palette inferno": in_palette(cv2.COLORMAP_INFERNO),
     "The palette jet": in_palette(cv2.COLORMAP_JET),
-    "The palette parula, not trained on": in_palette(cv2.COLORMAP_PARULA),
+    "The palette parula": in_palette(cv2.COLORMAP_PARULA),
     "Enlarged 2 times": lambda frame: cv2.resize(frame, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC),
     "Enlarged 3 times": lambda frame: cv2.resize(frame, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC),
     "16-bit": counts,

@@ -11,9 +11,10 @@ from ..errors import InputError
 from ..identity import ClassIndex, distinct_classes
 from ..labels.coco_file import shared_split
 from ..labels.scenes import Scene, Split
+from ..media.eight_bit import has_transparency
 from ..media.georeference import pixel_size
 from ..media.opening import open_raster, read_header
-from ..media.preprocessing import Preprocessing, has_transparency
+from ..media.preprocessing import Preprocessing
 from ..media.rasters import MAX_PIXELS, require_at_most
 from .scaling import choose_scale, object_sides
 

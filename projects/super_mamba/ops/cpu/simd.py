@@ -18,6 +18,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from ..polynomials import EXP2_MINUS_1, LOG1P, LOG2_E
+from .transposing import transpose_in_quarters, transpose_whole
 
 LANES = 16
 
@@ -217,52 +218,13 @@ def keep_first(_: Any, vector: Any, count: Any, rest: Any) -> Any:
     return _vector(vector, types.int64, rest), lower
 
 
-def _transpose_whole(builder: Any, first: Any) -> None:
-    places = [builder.gep(first, [ir.IntType(32)(row)]) for row in range(LANES)]
-    rows = [builder.load(place, align=4) for place in places]
-    halves = [_INTS([half + lane // 2 + LANES * (lane % 2) for lane in range(LANES)]) for half in (0, 8)]
-    for _ in range(4):  # four perfect shuffles swap the bits of the row and the column
-        rows = [builder.shuffle_vector(rows[row], rows[row + 8], half) for row in range(8) for half in halves]
-    for row, place in zip(rows, places, strict=True):
-        builder.store(row, place, align=4)
-
-
-def _transpose_in_quarters(builder: Any, first: Any) -> None:
-    """Go by blocks of 8 x 8, which fit narrower registers, and shuffle within 128 bits until the last step."""
-    start = builder.bitcast(first, ir.VectorType(ir.FloatType(), 8).as_pointer())
-    pick = ir.VectorType(ir.IntType(32), 8)
-    steps = (
-        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
-        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
-        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
-    )  # how far apart the two rows are, the lanes that the first takes, and the offset of those of the second
-
-    def places(down: int, across: int) -> list[Any]:
-        return [builder.gep(start, [ir.IntType(32)(2 * (8 * down + row) + across)]) for row in range(8)]
-
-    def transposed(down: int, across: int) -> list[Any]:
-        rows = [builder.load(place, align=4) for place in places(down, across)]
-        for distance, lanes, offset in steps:
-            picks = pick(lanes), pick([lane + offset for lane in lanes])
-            rows = [
-                builder.shuffle_vector(rows[x & ~distance], rows[x | distance], picks[bool(x & distance)])
-                for x in range(8)
-            ]
-        return [rows[x] for x in (0, 2, 1, 3, 4, 6, 5, 7)]
-
-    for blocks in [(0, 0)], [(1, 1)], [(0, 1), (1, 0)]:
-        for (down, across), rows in [(block, transposed(*block)) for block in blocks]:
-            for row, place in zip(rows, places(across, down), strict=True):
-                builder.store(row, place, align=4)
-
-
 @intrinsic
 def transpose(_: Any, array: Any, index: Any) -> Any:
     """Transpose the 16 x 16 floats that start at `array[index]`, in place."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         first = builder.bitcast(_address(context, builder, signature.args, args), _FLOATS.as_pointer())
-        (_transpose_whole if target_has("avx512f") else _transpose_in_quarters)(builder, first)
+        (transpose_whole if target_has("avx512f") else transpose_in_quarters)(builder, first)
 
     return types.void(array, index), lower
 

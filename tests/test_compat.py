@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -21,3 +22,12 @@ def test_nms(offset, kept):
 def test_other_compiled_operators_say_what_they_need():
     with pytest.raises(NotImplementedError, match="roi_align_forward needs mmcv's compiled extension"):
         roi_align(torch.zeros(1, 1, 4, 4), torch.zeros(1, 5), 2)
+
+
+def test_processes_share_no_cache_of_yapfs_to_race_for(tmp_path):
+    program = "import super_mamba, yapf; print(yapf.yapf_api.FormatCode('a=1')[0])"
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | dict(XDG_CACHE_HOME=str(tmp_path)), capture_output=True
+    )
+    assert done.stdout.strip() == b"a = 1"
+    assert not list(tmp_path.rglob("*.pickle"))

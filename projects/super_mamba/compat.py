@@ -3,6 +3,8 @@
 import pkgutil
 import sys
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -36,7 +38,17 @@ class _StandIn(MetaPathFinder, Loader):
         vars(module).update(nms=_nms, __getattr__=_missing_operator)
 
 
+class _UncachedGrammar(MetaPathFinder):
+    """MMEngine imports YAPF, whose cache one process can read while another writes it, as under torchrun."""
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> None:
+        if name == "yapf_third_party._ylib2to3.pygram":
+            driver: Any = import_module("yapf_third_party._ylib2to3.pgen2.driver")
+            driver.load_grammar = partial(driver.load_grammar, force=True, save=False)
+
+
 def install() -> None:
     """The stand-in goes last among the finders, so a real extension wins."""
     sys.meta_path.append(_StandIn())
+    sys.meta_path.insert(0, _UncachedGrammar())
     vars(pkgutil).setdefault("find_loader", find_spec)  # MMEngine asks it whether the extension exists

@@ -6,11 +6,11 @@ from numpy import ndarray
 from ..jit import cached_njit
 from ..structures import Instances
 from ..structures.overlap import overlapping_pairs, pair_overlaps
-from ..structures.shapes import around, overlap, set_shape, shape_at
+from ..structures.shapes import around, set_shape, shape_at
 
 
 @cached_njit(nogil=True)
-def _claim(boxes: ndarray, pairs: ndarray, grows: bool, chains: bool, of_smaller: bool, threshold: float) -> ndarray:
+def _claim(boxes: ndarray, pairs: ndarray, grows: bool, chains: bool) -> ndarray:
     """Give a mask of the boxes that are kept, which grow in place. `pairs` are in the order of their better box."""
     keepers = np.arange(len(boxes))
     for index in range(len(pairs)):
@@ -18,7 +18,7 @@ def _claim(boxes: ndarray, pairs: ndarray, grows: bool, chains: bool, of_smaller
         keeper = keepers[better]
         if keepers[worse] == worse and (chains or keeper == better):
             keepers[worse] = keeper
-            if grows and overlap(shape_at(boxes, keeper), shape_at(boxes, worse), of_smaller) >= threshold:
+            if grows:
                 set_shape(boxes, keeper, around(shape_at(boxes, keeper), shape_at(boxes, worse)))
     return keepers == np.arange(len(boxes))
 
@@ -29,15 +29,10 @@ def suppress(detections: Instances, method: str, metric: str, threshold: float, 
     A box claims the lower-scored boxes that match it. "nms" drops them, and "greedy_nmm" grows to enclose them. With
     "nmm" a claimed box passes its own matches on to its keeper.
     """
-    order = np.lexsort((*detections.boxes.T[::-1], -detections.scores))
-    detections = detections[order]
-    of_smaller = metric == "ios"
-    chains = method == "nmm"
+    detections = detections[np.lexsort((*detections.boxes.T[::-1], -detections.scores))]
     pairs = overlapping_pairs(detections.without_classes() if agnostic else detections)
     shapes = detections.shapes
-    pairs = pairs[pair_overlaps(shapes, pairs, of_smaller) >= threshold]
-    # The order of growth matters. SAHI's NMM takes a box's matches as they were given, and its greedy NMM by score.
-    turns = order[pairs[:, 1]] if chains else pairs[:, 1]
-    pairs = pairs[np.argsort(pairs[:, 0].astype(np.int64) * len(detections) + turns)]
-    is_kept = _claim(shapes, pairs, method != "nms", chains, of_smaller, threshold)
+    pairs = pairs[pair_overlaps(shapes, pairs, metric == "ios") >= threshold]
+    pairs = pairs[np.argsort(pairs[:, 0].astype(np.int64) * len(detections) + pairs[:, 1])]
+    is_kept = _claim(shapes, pairs, grows=method != "nms", chains=method == "nmm")
     return detections.with_shapes(shapes)[is_kept]

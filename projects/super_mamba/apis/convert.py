@@ -126,8 +126,9 @@ def convert(
     parts = [_read(name, folder, modality, options) for (name, _), folder in zip(sources, folders, strict=True)]
     if any(out.resolve() / f"{split}.json" in folder.used for folder in folders for split in SPLITS):
         raise InputError(f"Writing to {out} could replace the source's own label files. Choose another folder.")
-    for part in parts if infrared else ():
-        part.pair_with(Path(str(infrared)))
+    if infrared:
+        for part in parts:
+            part.pair_with(infrared)
     rename_classes(parts, renames or {})
     conversion = merge(parts)
     conversion.skipped = unused_files(folders)

@@ -18,12 +18,11 @@ from ..evaluation.matching import HIT, match_at_half
 from ..inference.dense import DenseDetector
 from ..inference.folding import folded
 from ..inference.onnx_graph import add_nms, dense_graph, described
-from ..inference.onnx_network import OnnxNetwork
+from ..inference.onnx_network import OnnxNetwork, padded_batch
 from ..inference.onnx_precision import in_float16, in_int8
 from ..inference.predictor import Predictor
 from ..media.frames import read_frames
 from ..media.sources import InputSearch
-from ..media.stretch import MID_GREY
 from ..outputs import OutputFolder
 from ..slicing.settings import Slicing
 from ..structures import Instances
@@ -69,15 +68,13 @@ def _calibration_tiles(
     tiles: list[np.ndarray] = []
 
     def keep(images: np.ndarray) -> list[Instances]:
-        for image in images[:, : size[1], : size[0]]:
-            margins = (0, size[1] - image.shape[0]), (0, size[0] - image.shape[1]), (0, 0)
-            tiles.append(np.pad(image, margins, constant_values=MID_GREY)[None])
+        tiles.extend(padded_batch(image, *size) for image in images[:, : size[1], : size[0]])
         return [Instances.of(scores=())] * len(images)
 
     predictor = Predictor(keep, Slicing.of(slicing), fixed_size=size)
     chosen = []
+    share = CALIBRATION_TILES // len(inputs)
     for source in inputs:
-        share = CALIBRATION_TILES // len(inputs)
         for _ in predictor.run([read_frames(source, profile.preprocessing, every=25)]):
             if len(tiles) >= share:
                 break

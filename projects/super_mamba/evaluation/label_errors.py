@@ -17,9 +17,8 @@ COVERED = 0.6  # the share of the smaller box in the larger, from which a detect
 USUAL_FIT = 0.7  # a lower IoU than this is a doubtful one
 SUPPORTED = 0.2  # a label with a detection of this score on it is not spurious
 MOST_TRUST = 0.92  # any model overlooks some objects altogether
-LEAD_POWERS = np.array(
-    [0.4, 0.7]
-)  # which bring a wrong class and a wrong place to the scale of a missing object's score
+# These bring a wrong class and a wrong place to the scale of a missing object's score.
+LEAD_POWERS = np.array([0.4, 0.7])
 
 
 class Finding(NamedTuple):

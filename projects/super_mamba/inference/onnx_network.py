@@ -38,6 +38,12 @@ def _chosen_gpu(device: str | None, runtime: ModuleType, source: str | Path) -> 
     return int(name.removeprefix("cuda").removeprefix(":") or 0)
 
 
+def padded_batch(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Make a batch of one image for a graph of a fixed size, with grey to the right and below."""
+    margins = (0, height - image.shape[0]), (0, width - image.shape[1]), (0, 0)
+    return np.pad(image, margins, constant_values=MID_GREY)[None]
+
+
 class OnnxNetwork:
     """Runs an exported file's `content`, and is called as a `TorchNetwork` is. `score_thr` replaces its own."""
 
@@ -91,8 +97,7 @@ class OnnxNetwork:
                 f"{self._source} takes {width}x{height}, and a tile is {image.shape[1]}x{image.shape[0]} at its scale. "
                 "Export it at a larger --size."
             )
-        margins = (0, height - image.shape[0]), (0, width - image.shape[1]), (0, 0)
-        return np.pad(image, margins, constant_values=MID_GREY)[None]
+        return padded_batch(image, width, height)
 
     def outputs(self, images: np.ndarray) -> list[Sequence[np.ndarray]]:
         """Give each image's share of the graph's outputs."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from matplotlib import colormaps
 from PIL import Image
 
 from super_mamba import Detector
@@ -37,13 +38,27 @@ def in_palette(palette):
     return lambda frame: cv2.applyColorMap(frame, palette)[..., ::-1]
 
 
+def in_unknown_palette(name):
+    return lambda frame: colormaps[name](frame, bytes=True)[..., :3]
+
+
+def as_jpeg(make):
+    def compressed(frame):
+        _, content = cv2.imencode(".jpg", make(frame)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 90])
+        return cv2.imdecode(content, cv2.IMREAD_COLOR_RGB)
+
+    return compressed
+
+
 FORMS = {
     "As they are": lambda frame: frame,
     "Black-hot": lambda frame: 255 - frame,
     "A quarter of the contrast": lambda frame: frame // 4 + 90,
     "The palette inferno": in_palette(cv2.COLORMAP_INFERNO),
     "The palette jet": in_palette(cv2.COLORMAP_JET),
-    "The palette parula": in_palette(cv2.COLORMAP_PARULA),
+    "The palette jet, as JPEG": as_jpeg(in_palette(cv2.COLORMAP_JET)),
+    "An unknown palette like ironbow": in_unknown_palette("gnuplot2"),
+    "An unknown rainbow palette": in_unknown_palette("nipy_spectral"),
     "Enlarged 2 times": lambda frame: cv2.resize(frame, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC),
     "Enlarged 3 times": lambda frame: cv2.resize(frame, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC),
     "16-bit": counts,

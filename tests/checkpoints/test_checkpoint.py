@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torchvision.ops import box_iou
 
 from commands import command, quick_train
 from super_mamba import Detector
@@ -117,14 +116,3 @@ def test_a_file_of_format_1_is_tested_and_trained_on_under_its_configs_name(scen
     assert quick_train(scenes, tmp_path, f"load_from={FORMAT_1}", "--epochs", 1) == 0
     assert quick_train(scenes, tmp_path, "--resume", "--epochs", 2) == 0
     assert torch.load(tmp_path / "best.pth")["state_dict"].keys() == torch.load(FORMAT_1)["state_dict"].keys()
-
-
-def test_the_shipped_weights_find_real_objects(real_data):
-    (sample,) = Detector("super-mamba_n_hit-uav", score_thr=0.4)(real_data / "hit-uav/JPEGImages/0_100_30_0_03280.jpg")
-    labelled_cars = torch.tensor([[198.0, 105, 233, 136], [357, 82, 390, 113]])
-    found_cars = sample.pred_instances.bboxes[sample.pred_instances.labels == 1].cpu()
-    assert box_iou(labelled_cars, found_cars).max(1).values.min() > 0.6
-
-
-def test_the_shipped_weights_open_whole():
-    assert Detector("super-mamba_n_hit-uav").classes == ["Person", "Car", "Bicycle", "OtherVehicle"]

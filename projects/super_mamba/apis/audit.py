@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..evaluation.label_errors import KINDS, LEAST_SUSPICION, Finding, compare, trust
 from ..evaluation.truth import ground_truth
 from ..inference.predictor import Predictor
-from ..labels.scenes import Scene, Split
+from ..labels.scenes import SPLITS, Scene, Split
 from ..labels.table import as_text, csv_bytes
 from ..media.frames import read_image
 from ..media.similarity import near_duplicates, signatures, similarities
@@ -42,7 +42,7 @@ class _Image(NamedTuple):
 
 
 def _splits(data: Path, profile: DataProfile, model: str) -> list[Split]:
-    names = [name for name in ("train", "val", "test") if (data / f"{name}.json").is_file()] or ["train"]
+    names = [name for name in SPLITS if (data / f"{name}.json").is_file()] or ["train"]
     splits = [load_split(data, name) for name in names]
     for split in splits:
         require_known_classes(split, profile.classes, model)

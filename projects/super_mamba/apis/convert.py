@@ -13,8 +13,9 @@ from ..errors import InputError
 from ..labels.coco_file import listed_scenes, split_json
 from ..labels.conversion import Conversion
 from ..labels.formats import READERS
-from ..labels.merging import SPLITS, add_held_out, merge, rename_classes
+from ..labels.merging import add_held_out, merge, rename_classes
 from ..labels.patches import cut_maps, cut_patches
+from ..labels.scenes import SPLITS
 from ..labels.source import SourceFolder, unused_files
 from ..outputs import OutputFolder
 

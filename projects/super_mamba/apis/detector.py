@@ -31,6 +31,7 @@ class Detector:
         bands: Which of each source's bands to use, counted from 1.
         zoom: Multiplies the model's own scale.
         gsd: The sources' pixel size in metres, where their files do not say.
+        polarity: "white-hot" or "black-hot", where that is known of thermal sources.
     """
 
     def __init__(
@@ -46,8 +47,9 @@ class Detector:
         bands: Sequence[int] | None = None,
         zoom: float | None = None,
         gsd: float | None = None,
+        polarity: str | None = None,
     ) -> None:
-        steering = Steering(only_classes, agnostic, bands, zoom, gsd)
+        steering = Steering(only_classes, agnostic, bands, zoom, gsd, polarity)
         loaded = load_model(model, device, score_thr, precision).steered(steering)
         self.predictor = loaded.predictor(score_thr, slicing)
         self.device = torch.device(loaded.network.device)

@@ -144,6 +144,7 @@ def test(
     bands: Sequence[int] | None = None,
     zoom: float | None = None,
     gsd: float | None = None,
+    polarity: str | None = None,
     device: str | None = None,
     launcher: str = "none",
     cfg_options: Options | None = None,
@@ -152,7 +153,7 @@ def test(
 
     The arguments are the options of `super-mamba test`.
     """
-    steering = Steering(only_classes, agnostic, bands, zoom, gsd)
+    steering = Steering(only_classes, agnostic, bands, zoom, gsd, polarity)
     config = run_config(config, cfg_options, data, work_dir=work_dir, device=device, slicing=slicing)
     choose_device(config.get("device"))  # so that a wrong one is refused before the data is checked
     config.setdefault("work_dir", str(Path("work_dirs", Path(config.filename or "run").stem, "test")))

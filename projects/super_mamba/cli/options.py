@@ -78,6 +78,7 @@ def add_steering(parser: argparse.ArgumentParser) -> None:
     steering.add_argument(
         "--gsd", type=positive(float), metavar="METRES", help="the source's pixel size, where its file does not say"
     )
+    steering.add_argument("--polarity", metavar="white-hot|black-hot", help="how a thermal source shows warmth")
 
 
 def add_inference(parser: argparse.ArgumentParser) -> None:
@@ -105,7 +106,7 @@ def add_inference(parser: argparse.ArgumentParser) -> None:
 
 
 def steering_from(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("only_classes", "agnostic", "bands", "zoom", "gsd")}
+    return {name: getattr(args, name) for name in ("only_classes", "agnostic", "bands", "zoom", "gsd", "polarity")}
 
 
 def slicing_from(args: argparse.Namespace) -> dict[str, Any]:

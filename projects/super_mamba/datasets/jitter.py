@@ -7,21 +7,10 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 
+from ..media.palettes import PALETTES, palette_colours
 from ..media.stretch import MID_GREY
 
 _LEVELS = np.arange(256)
-# OpenCV's nearest to the palettes of thermal cameras, such as ironbow, rainbow, lava and arctic.
-_PALETTES = (
-    cv2.COLORMAP_INFERNO,
-    cv2.COLORMAP_PLASMA,
-    cv2.COLORMAP_MAGMA,
-    cv2.COLORMAP_HOT,
-    cv2.COLORMAP_JET,
-    cv2.COLORMAP_TURBO,
-    cv2.COLORMAP_RAINBOW,
-    cv2.COLORMAP_VIRIDIS,
-    cv2.COLORMAP_OCEAN,
-)
 
 
 def _as_bytes(image: np.ndarray) -> np.ndarray:
@@ -68,8 +57,8 @@ class ColourJitter(BaseTransform):
 @cache
 def _palette(number: int, bands: int) -> np.ndarray:
     """Give a palette as [256, bands]: in RGB, or as the grey that a model of one band is given for it."""
-    colours = cv2.applyColorMap(_LEVELS.astype(np.uint8)[:, None], number)
-    return cv2.cvtColor(colours, cv2.COLOR_BGR2RGB if bands == 3 else cv2.COLOR_BGR2GRAY).reshape(256, bands)
+    colours = palette_colours(number)
+    return colours if bands == 3 else cv2.cvtColor(colours[:, None], cv2.COLOR_RGB2GRAY)
 
 
 @TRANSFORMS.register_module()
@@ -106,6 +95,6 @@ class ThermalJitter(BaseTransform):
             table = table * contrast + np.random.uniform(0, 255 * (1 - contrast))
         table = table.round().clip(0, 255).astype(np.uint8)
         if has_palette and image.shape[2] in (1, 3):
-            colours = _palette(np.random.choice(_PALETTES), image.shape[2])
+            colours = _palette(np.random.choice(PALETTES), image.shape[2])
             return results | dict(img=np.atleast_3d(cv2.LUT(image, colours[table][:, None])))
         return results | dict(img=np.atleast_3d(cv2.LUT(image, 255 - table if is_black_hot else table)))

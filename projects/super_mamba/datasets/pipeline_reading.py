@@ -25,7 +25,7 @@ def as_the_pipeline_reads(config: Any, loader: dict, preprocessing: Preprocessin
     is_stock = not parts_of_kind(loader, "LoadImage")
     if is_stock:
         is_grey = any(step.get("color_type") == "grayscale" for step in nested_dicts(loader))
-        preprocessing = Preprocessing(1 if is_grey else 3)
+        preprocessing = Preprocessing(1 if is_grey else 3, bgr=True)
     for step in parts_of_kind(loader, "Resize", "YOLOv5KeepRatioResize", "RandomResize")[:1]:
         sides = step.get("scale")
         sides = sides[-1] if isinstance(sides, list | tuple) and isinstance(sides[0], list | tuple) else sides
@@ -33,8 +33,7 @@ def as_the_pipeline_reads(config: Any, loader: dict, preprocessing: Preprocessin
             sides = [sides] if isinstance(sides, int) else sides
             shortest = min(sides) if min(sides) < max(sides) else None
             preprocessing = replace(preprocessing, scale=1.0, longest_side=max(sides), shortest_side=shortest)
-    is_bgr = (is_stock or preprocessing.bgr) != reverses_colours(config)
-    return replace(preprocessing, bgr=is_bgr and preprocessing.bands == 3)
+    return preprocessing.colours_reversed_if(reverses_colours(config))
 
 
 def described_profile(config: Any, classes: list[str]) -> DataProfile:

@@ -116,7 +116,7 @@ class BestAndLastHook(Hook):
         profile = self._profile
         loop = runner.val_loop
         if "preprocessing" in start and isinstance(loop, SlicedValLoop) and loop.preprocessing:
-            loop.preprocessing = replace(DataProfile.of(start).preprocessing, bands=profile.preprocessing.bands)
+            loop.preprocessing = DataProfile.of(start).preprocessing.with_bands(profile.preprocessing.bands)
             profile = replace(profile, preprocessing=loop.preprocessing)
         self.best_metrics = _validate_unheard(runner)
         self.best_is_start = True

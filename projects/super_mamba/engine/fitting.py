@@ -77,11 +77,11 @@ def fit_model(config: Config, profile: DataProfile) -> None:
 
 def fit_pipelines(config: Config, stage: str, preprocessing: Preprocessing) -> None:
     """Make a loader's `LoadImage` steps give what a network with this preprocessing takes."""
-    is_bgr = preprocessing.bgr != reverses_colours(config) and preprocessing.bands == 3
+    loading = preprocessing.colours_reversed_if(reverses_colours(config))
     for dataset in datasets_of(config[f"{stage}_dataloader"]):
         kinds = [kind(step) for step in dataset.get("pipeline", ())]
         for step in parts_of_kind(dataset, "LoadImage"):
-            step.update(asdict(preprocessing), bgr=is_bgr)
+            step.update(asdict(loading))
             if [x for x in kinds if not x.endswith("Annotations")][1:2] in (["CropAroundObject"], ["CropObject"]):
                 step["before_crop"] = True
 

@@ -1,6 +1,5 @@
 """Validation and testing on whole original images, which take the path that they take in prediction."""
 
-from dataclasses import replace
 from typing import Any
 
 from mmdet.registry import LOOPS
@@ -14,7 +13,7 @@ from ..errors import InputError
 from ..inference.mirroring import with_mirror_images
 from ..inference.predictor import Predictor, Result
 from ..inference.steering import Steering
-from ..inference.torch_network import TorchNetwork, selects_boxes_itself
+from ..inference.torch_network import TorchNetwork, model_reverses_colours, selects_boxes_itself
 from ..media.frames import read_image
 from ..media.preprocessing import Preprocessing
 from ..slicing.settings import Slicing
@@ -58,9 +57,8 @@ class _SlicedScoring:
                 f"slicing, steering, precision and --tta need a {self.stage} pipeline that only has LoadImage."
             )
         if self.preprocessing:  # the network is called without the model's own reversal of the colours
-            is_reversed = getattr(model.data_preprocessor, "_channel_conversion", False)
-            is_bgr = self.preprocessing.bgr != is_reversed and self.preprocessing.bands == 3
-            self.preprocessing = self.steering.preprocessing(replace(self.preprocessing, bgr=is_bgr))
+            preprocessing = self.preprocessing.colours_reversed_if(model_reverses_colours(model))
+            self.preprocessing = self.steering.preprocessing(preprocessing)
         if self.preprocessing and not selects_boxes_itself(model):
             Selection.of(model.bbox_head.test_cfg)  # it refuses what it cannot honour, before any training
 
@@ -76,7 +74,7 @@ class _SlicedScoring:
         images = list(self.dataloader.sampler)
         records = map(dataset.get_data_info, images)
         sources = [read_image(record["img_path"], record.get("partner"), preprocessing) for record in records]
-        network = self.steering.network(network, dataset.metainfo.get("classes", ()))
+        network = self.steering.network(network, dataset.metainfo.get("classes", ()), preprocessing)
         results = Predictor(network, self.slicing, agnostic=self.steering.agnostic).run(sources)
         for index, record in enumerate(map(dataset.get_data_info, images)):
             runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=record)

@@ -20,7 +20,7 @@ from ..distributed import gather, rank_and_count
 from ..errors import InputError
 from ..folders import Skipped
 from ..inference.predictor import Predictor
-from ..inference.torch_network import TorchNetwork
+from ..inference.torch_network import TorchNetwork, model_reverses_colours
 from ..labels.coco_file import listed_scenes
 from ..labels.scenes import Scene
 from ..media.frames import read_image
@@ -136,10 +136,8 @@ class TeacherHook(Hook):
         self._check(runner)
         dataset = runner.train_dataloader.dataset
         loading: LoadImage = dataset.steps_before_crop[0]
-        is_reversed = getattr(bare_model(runner).data_preprocessor, "_channel_conversion", False)
-        self._preprocessing = replace(
-            loading.preprocessing, bgr=loading.preprocessing.bgr != is_reversed, gsd_range=None
-        )
+        preprocessing = loading.preprocessing.colours_reversed_if(model_reverses_colours(bare_model(runner)))
+        self._preprocessing = replace(preprocessing, gsd_range=None)
         self._densities = _densities(dataset)
         skipped = Skipped()
         scenes = find_unlabelled(

@@ -26,7 +26,7 @@ class LoadedModel(NamedTuple):
 
     def predictor(self, score_thr: float, slicing: dict[str, Any] | None = None) -> Predictor:
         """Make a predictor. The settings in `slicing` override the model's own."""
-        network = self.steering.network(self.network, self.profile.classes)
+        network = self.steering.network(self.network, self.profile.classes, self.profile.preprocessing)
         predictor = Predictor(network, Slicing.of(self.slicing, slicing), score_thr, self.steering.agnostic)
         predictor.fixed_size = getattr(self.network, "fixed_size", None)
         predictor.prepare = getattr(self.network, "load_fully", predictor.prepare)

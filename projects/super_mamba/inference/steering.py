@@ -13,25 +13,30 @@ from ..media.preprocessing import MOST_ZOOM, Preprocessing
 from ..slicing.detection import Network
 from ..structures import Instances
 from ..structures.overlap import nms
+from .black_hot import in_either_polarity, on_negatives
 
 SAME_OBJECT_IOU = 0.6  # as in the configs' NMS
+POLARITIES = "white-hot", "black-hot"
 
 
 @dataclass(frozen=True)
 class Steering:
-    """The options `--only-classes`, `--agnostic`, `--bands`, `--zoom` and `--gsd`."""
+    """The options `--only-classes`, `--agnostic`, `--bands`, `--zoom`, `--gsd` and `--polarity`."""
 
     only_classes: str | Sequence[str] | None = None  # names, as a list or with commas
     agnostic: bool = False
     bands: Sequence[int] | None = None  # which of each file's bands, counted from 1
     zoom: float | None = None  # multiplies the model's own scale
     gsd: float | None = None  # a source's pixel size in metres, where its file does not say
+    polarity: str | None = None  # of thermal sources: "white-hot" or "black-hot"
 
     def __post_init__(self) -> None:
         if self.zoom is not None and not (isinstance(self.zoom, Real) and 1 / 100 <= self.zoom <= MOST_ZOOM):
             raise InputError(f"The zoom should be from 0.01 to {MOST_ZOOM}, not {self.zoom!r}.")
         if self.gsd is not None and not (isinstance(self.gsd, Real) and 0 < self.gsd < math.inf):
             raise InputError(f"The gsd should be a number of metres above 0, not {self.gsd!r}.")
+        if self.polarity not in (None, *POLARITIES):
+            raise InputError(f"The polarity should be {' or '.join(POLARITIES)}, not {self.polarity!r}.")
         is_list = isinstance(self.bands, Sequence) and all(isinstance(x, Integral) and x >= 1 for x in self.bands)
         if self.bands is not None and not (is_list and self.bands):
             raise InputError(f"The bands should be whole numbers from 1, such as 3,2,1, not {self.bands!r}.")
@@ -55,6 +60,8 @@ class Steering:
             if not own.takes(len(self.bands)) and not may_be_pairs:
                 raise InputError(f"{len(self.bands)} bands are chosen, and the model takes {own.bands}.")
             own = replace(own, file_bands=tuple(self.bands))
+        if self.polarity and own.bands != 1:
+            raise InputError(f"--polarity is for a model of one band, and this one takes {own.bands}.")
         if self.gsd:
             if not own.gsd_range:
                 raise InputError(
@@ -64,9 +71,13 @@ class Steering:
             own = replace(own, source_gsd=self.gsd)
         return own.zoomed(self.zoom) if self.zoom else own
 
-    def network(self, own: Network, classes: Sequence[str]) -> Network:
+    def network(self, own: Network, classes: Sequence[str], preprocessing: Preprocessing) -> Network:
         """Give a network that reports only the chosen classes, and with `agnostic` only the best for each object."""
         labels = self.labels(classes)
+        if self.polarity == "black-hot":
+            own = on_negatives(own)
+        elif preprocessing.thermal and not self.polarity:  # first, so that the objects of every class have a say
+            own = in_either_polarity(own)
 
         def chosen(detections: Instances) -> Instances:
             if labels is not None:

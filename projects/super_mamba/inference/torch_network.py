@@ -37,6 +37,11 @@ def selects_boxes_itself(model: Any) -> bool:
     return not isinstance(getattr(model, "bbox_head", None), YOLOv5Head)
 
 
+def model_reverses_colours(model: Any) -> bool:
+    """Whether the model's own preprocessor turns BGR into RGB, or RGB into BGR."""
+    return getattr(model.data_preprocessor, "_channel_conversion", False)
+
+
 class TorchNetwork:
     """Runs a folded copy of `model`. `score_thr` replaces the model's own. Boxes are decoded in float32.
 
@@ -93,7 +98,7 @@ class TorchNetwork:
     def _run_any_head(self, pixels: torch.Tensor) -> list[Instances]:
         shape = dict(img_shape=pixels.shape[1:3], ori_shape=pixels.shape[1:3], scale_factor=(1.0, 1.0))
         samples = [DetDataSample(metainfo=shape) for _ in pixels]
-        if getattr(self.model.data_preprocessor, "_channel_conversion", False):  # the bands are in the network's order
+        if model_reverses_colours(self.model):  # the bands are in the network's order
             pixels = pixels.flip(3)
         batch = self.model.data_preprocessor(dict(inputs=list(pixels.permute(0, 3, 1, 2)), data_samples=samples))
         if not isinstance(self.model, SingleStageDetector):  # such as DETR

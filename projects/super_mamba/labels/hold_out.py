@@ -14,7 +14,7 @@ from ..media.sequences import find_sequences
 from .coco_file import listed_scenes
 from .folder_names import is_image_folder
 from .groups import related_groups
-from .scenes import Scene
+from .scenes import SPLITS, Scene
 from .source import SourceFolder
 
 # Multiples of this, less their whole parts, fill the range from 0 to 1 evenly at every count.
@@ -128,7 +128,7 @@ def hold_out(
         place = places[min(members, key=lambda index: scenes[index].path)]
         is_large = len(members) > max(LARGE_GROUP * count, 1)
         taken = {settled[index] for index in indices}
-        anchor = next((name for name in ("train", "val", "test") if name in taken), None)
+        anchor = next((name for name in SPLITS if name in taken), None)
         split = anchor or split or ("train" if is_large else _split_at(place, recipe))
         return _Group(members, any(scenes[index].boxes for index in members), is_large, place, split, not anchor)
 

@@ -10,9 +10,7 @@ from ..files import fingerprint
 from ..identity import distinct_classes, folded
 from .conversion import Conversion
 from .hold_out import hold_out
-from .scenes import Scene
-
-SPLITS = "train", "val", "test"
+from .scenes import SPLITS, Scene
 
 
 def rename_classes(sources: Sequence[Conversion], renames: Mapping[str, str]) -> None:

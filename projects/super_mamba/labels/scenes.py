@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..identity import folded
 
 Corners = tuple[float, float, float, float]  # left, top, right, bottom, in pixels
+SPLITS = "train", "val", "test"
 MAX_BOXES_AN_IMAGE = 100_000  # DOTA's most crowded scenes have tens of thousands of objects
 POINT_SIZE = 12  # the side of the box that stands for a labelled point
 

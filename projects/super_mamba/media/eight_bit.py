@@ -19,6 +19,11 @@ def has_transparency(raster: Raster) -> bool:
     return is_usual and bool(np.count_nonzero(last == opaque) >= 0.9 * np.count_nonzero(last))
 
 
+def bands_convert(found: int, wanted: int) -> bool:
+    """Whether an image of `found` bands can be given `wanted` ones. Grey and colour convert into each other."""
+    return found == wanted or {found, wanted} == {1, 3}
+
+
 class EightBit:
     """A raster's `chosen` bands, or all but transparency, with one stretch for all its windows. It must fit `bands`.
 
@@ -39,7 +44,7 @@ class EightBit:
         transparent = may_have_alpha and has_transparency(raster)
         self.found = len(chosen) if chosen else raster.bands - transparent
         self._kept: list[int] | slice = [band - 1 for band in chosen] if chosen else slice(self.found)
-        if self.found != bands and {self.found, bands} != {1, 3}:
+        if not bands_convert(self.found, bands):
             advice = " Choose among them with --bands." * (self.found > bands and not chosen)
             raise InputError(f"{raster.name} has {self.found} bands, and the model takes {bands}.{advice}")
         # Some programs leave an alpha band that they do not use at zero.

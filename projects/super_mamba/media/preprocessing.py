@@ -5,18 +5,19 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ..errors import InputError
-from .eight_bit import EightBit
+from .eight_bit import EightBit, bands_convert
 from .enlargement import enlargement, may_be_enlarged
 from .georeference import pixel_size
 from .opening import open_raster
 from .rasters import MAX_PIXELS, ArrayRaster, Raster, Window, require_at_most
+from .thermal import ThermalGrey
 
 # A drawn picture shrinks to these, for memory and because JPEG has a longest side.
 MAX_PICTURE_PIXELS = 32_000_000
@@ -24,7 +25,7 @@ MAX_PICTURE_SIDE = 65_000
 MOST_ZOOM = 16
 SAME_RESOLUTION = 1.1  # a ground resolution within this factor of the model's is not worth resampling
 _SQUARE = 1024
-_OPTIONAL = "shortest_side", "bgr", "native_side", "gsd_range", "file_bands", "source_gsd"
+_OPTIONAL = "shortest_side", "bgr", "native_side", "thermal", "gsd_range", "file_bands", "source_gsd"
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,14 @@ class Preprocessing:
     shortest_side: int | None = None  # with `longest_side`: the most that the other side may have
     bgr: bool = False  # the network takes colour in the reverse order, as after MMDetection's own loading
     native_side: int | None = None  # the sensor's longer side: a longer frame with no finer detail is shrunk toward it
+    thermal: bool = False  # frames may be faint, in false colour or black-hot, and the model knows only white-hot grey
     gsd_range: Sequence[float] | None = None  # the training images' finest and coarsest pixel size, in metres
     file_bands: Sequence[int] | None = None  # which of a file's bands to take, counted from 1
     source_gsd: float | None = None  # the pixel size of a file that does not state its own
+
+    def __post_init__(self) -> None:
+        if self.thermal and self.bands != 1:
+            raise InputError(f"thermal=True is for a model of one band, and this one has {self.bands}.")
 
     def to_dict(self) -> dict:
         """The settings as files store them. Those from `shortest_side` on are there only where they are set."""
@@ -52,8 +58,16 @@ class Preprocessing:
         return f"{self.bands} band{'s' * (self.bands > 1)}, {size}{ground}"
 
     def takes(self, bands: int) -> bool:
-        """Whether an image of this many bands suits the model. Grey and colour convert into each other."""
-        return bands == self.bands or {bands, self.bands} == {1, 3}
+        """Whether an image of this many bands suits the model."""
+        return bands_convert(bands, self.bands)
+
+    def with_bands(self, bands: int) -> "Preprocessing":
+        """Give the settings for the same weights, once they have been fitted to another number of bands."""
+        return replace(self, bands=bands, thermal=self.thermal and bands == 1)
+
+    def colours_reversed_if(self, is_reversed: bool) -> "Preprocessing":
+        """Give the settings for the other side of a step that may reverse the order of three bands."""
+        return replace(self, bgr=self.bgr != is_reversed and self.bands == 3)
 
     def pages_as_bands(self, bands: int) -> int | None:
         """Give the number of a TIFF's unexplained pages that are `bands` of one image, or None for any number."""
@@ -141,9 +155,15 @@ class View:
         colour = EightBit(raster, 3, stretch, preprocessing.file_bands)
         self._parts = [colour, EightBit(infrared, 1, stretch, None)]
 
+    @cached_property
+    def _thermal_grey(self) -> ThermalGrey:
+        return ThermalGrey(self._parts[0])
+
     def read(self, window: Window) -> tuple[np.ndarray, bool]:
         """uint8 with the model's bands, not resized, and whether the window holds any data."""
         windows, have_data = zip(*(part.read(window) for part in self._parts), strict=True)
+        if self.preprocessing.thermal:
+            return self._thermal_grey(windows[0]), have_data[0]
         bands = [part.in_model_bands(pixels) for part, pixels in zip(self._parts, windows, strict=True)]
         return bands[0] if len(bands) == 1 else np.dstack(bands), any(have_data)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 SHIPPED_WEIGHTS = Path(__file__).parent
 BASE_WEIGHTS = "super-mamba_n_base"  # what training starts from, wherever they fit
+POLARITY_WEIGHTS = SHIPPED_WEIGHTS / "polarity.npz"  # of the network in media/polarity.py
 
 
 def shipped_weights() -> dict[str, Path]:

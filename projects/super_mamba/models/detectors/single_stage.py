@@ -1,14 +1,18 @@
 """The detector of the shipped configs."""
 
 import copy
+from functools import partial
 from typing import Any
 
 from mmdet.models import SingleStageDetector
 from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
 from mmengine import Config
+from mmengine.structures import InstanceData
 from mmyolo.models.dense_heads import YOLOv5Head
 from torch import Tensor
 
+from ...media.polarity import better_polarity
 from ...ops.cuda_graphs import TrainingReplayer
 from ..preprocessor import as_samples
 
@@ -31,6 +35,22 @@ class SmallObjectDetector(SingleStageDetector):
         if isinstance(batch_data_samples, dict) and not isinstance(self.bbox_head, YOLOv5Head):
             batch_data_samples = as_samples(batch_data_samples, batch_inputs)  # only YOLO's heads take stacked boxes
         return self.bbox_head.loss(self.replayer(self.extract_feat, batch_inputs), batch_data_samples)
+
+    def predict(self, batch_inputs: Tensor, batch_data_samples: list, rescale: bool = True) -> list:
+        samples = super().predict(batch_inputs, batch_data_samples, rescale)
+        if not (self._preprocessing or {}).get("thermal"):
+            return samples
+        for inputs, sample in zip(batch_inputs, samples, strict=True):
+            height, width = sample.img_shape
+            pixels = inputs[:, :height, :width] * self.data_preprocessor.std + self.data_preprocessor.mean
+            grey = pixels[0].round().byte().cpu().numpy()
+            in_negative = partial(self._predict_in_negative, pixels, sample, rescale)
+            sample.pred_instances = better_polarity(grey, sample.pred_instances, in_negative)
+        return samples
+
+    def _predict_in_negative(self, pixels: Tensor, sample: DetDataSample, rescale: bool) -> InstanceData:
+        batch = self.data_preprocessor(dict(inputs=[255 - pixels], data_samples=[sample.new()]))
+        return super().predict(batch["inputs"], batch["data_samples"], rescale)[0].pred_instances
 
     def _load_from_state_dict(self, state_dict: dict, prefix: str, metadata: dict, *args: Any) -> None:
         if "stored_model" in metadata and not self.is_init:  # a model about to be trained keeps its own layers

@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -52,3 +53,4 @@ def install() -> None:
     sys.meta_path.append(_StandIn())
     sys.meta_path.insert(0, _UncachedGrammar())
     vars(pkgutil).setdefault("find_loader", find_spec)  # MMEngine asks it whether the extension exists
+    warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")  # of MMDetection's grid of points

@@ -55,7 +55,7 @@ class Preprocessing:
     def __str__(self) -> str:
         size = f"resized to {self.longest_side} px" if self.longest_side else f"at scale {self.scale:g}"
         ground = f", from pixels of {_metres(*self.gsd_range)}" if self.gsd_range else ""
-        return f"{self.bands} band{'s' * (self.bands > 1)}, {size}{ground}"
+        return f"{self.bands} band{'s' * (self.bands > 1)}, {size}{ground}{', thermal' * self.thermal}"
 
     def takes(self, bands: int) -> bool:
         """Whether an image of this many bands suits the model."""

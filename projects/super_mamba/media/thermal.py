@@ -31,13 +31,18 @@ class ThermalGrey:
 
     def __init__(self, source: EightBit) -> None:
         self._source = source
+        self._palette: int | None = None
+        self._table: np.ndarray | None = None
+        if source.stretches:  # a deep image has been given its contrast already
+            return
         size = np.array([source.raster.width, source.raster.height])
         is_frame = size.max() <= LONGEST_FRAME
         margins = np.maximum(size - (LONGEST_FRAME if is_frame else SCENE_SAMPLE_SIDE), 0) // 2
         sample, _ = source.read([*margins.tolist(), *(size - margins).tolist()])
-        self._palette = find_palette(sample) if source.found == 3 and not source.stretches else None
-        # A part of a scene says nothing of the range of the rest. A deep image has been stretched already.
-        self._table = _contrast_table(self._levels(sample)) if is_frame and not source.stretches else None
+        if source.found == 3:
+            self._palette = find_palette(sample)
+        if is_frame:  # a part of a scene says nothing of the range of the rest
+            self._table = _contrast_table(self._levels(sample))
 
     def _levels(self, pixels: np.ndarray) -> np.ndarray:
         return self._source.in_model_bands(pixels) if self._palette is None else to_levels(pixels, self._palette)

@@ -2,13 +2,13 @@
 _base_ = "../super_mamba/super-mamba_n.py"
 
 train_pipeline = [
-    # Three bands, so that a false-colour palette keeps its meaning. Frames that a camera has enlarged are shrunk back.
-    dict(type="LoadImage", cache_megabytes=2500, bands=3, native_side=640),
+    dict(type="LoadImage", cache_megabytes=2500, native_side=640, thermal=True),
     dict(type="LoadAnnotations", box_type=None),
     # A fifth of the crops are enlarged, for smaller sensors and for frames that are not noticed to be.
-    dict(type="CropAroundObject", size=320, mosaic_share=0.4, zoom=(0.7, 0.88, 1.0, 1.14, 1.45, 3.3)),
+    dict(type="CropAroundObject", size=320, mosaic_share=0.4, zoom=(0.7, 0.88, 1.0, 1.14, 1.45, 2.5)),
     dict(type="GainOffsetJitter", gain=0.2, offset=20),
-    dict(type="ThermalJitter"),
+    # `thermal` undoes the rest. It tells black-hot by the network's doubt, so training must show none.
+    dict(type="ThermalJitter", black_hot=0, palette=0, stretch=0.25, faint=0.1, least_contrast=0.6),
 ]
 train_dataloader = dict(
     batch_size=128, num_workers=14, pin_memory=True, sampler=dict(power=0.5), dataset=dict(pipeline=train_pipeline)

@@ -56,7 +56,7 @@ def train(features, signs):
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, STEPS)
     for batch in torch.randint(len(features), (STEPS, BATCH_SIZE)):
         # Every view is white-hot. Its negative would teach the same, since it gets the opposite sum.
-        log_odds = vote(features[batch].float(), signs[batch], weights)
+        log_odds = vote(features[batch].float(), signs[batch], weights, torch.einsum)
         optimizer.zero_grad()
         F.softplus(-log_odds).mean().backward()
         optimizer.step()

@@ -12,12 +12,12 @@ from super_mamba.datasets.synthetic import draw_scene
 from super_mamba.media.preprocessing import Preprocessing
 
 
-def shown(pixels):
-    return Preprocessing(1).conformed(pixels, "x")[..., 0].astype(int)
+def shown(pixels, percentile=1):
+    return Preprocessing(1, stretch_percentile=percentile).conformed(pixels, "x")[..., 0].astype(int)
 
 
-def by_the_formula(values):
-    low, median, high = np.percentile(values, [1, 50, 99])
+def by_the_formula(values, percentile=1):
+    low, median, high = np.percentile(values, [percentile, 50, 100 - percentile])
     return (114 + 48 * np.arcsinh(4 * (values - median) / (high - low))).clip(0, 255)
 
 
@@ -45,17 +45,18 @@ FAULTS = {
     "sky": lambda x: below(x, [3000] * 50, 30),
     "mostly sky": lambda x: below(x, [3000] * 900, 5),
     "sky from the horizon": lambda x: below(x, np.linspace(7000, 2000, 200), 10),
+    "small fire": lambda x: below(x, [14_000] * 2, 800),
     "fire": lambda x: below(x, [14_000] * 100, 800),
     "sky, fire and border": lambda x: np.pad(below(below(x, [3000] * 99, 9), [30_000] * 20, 2000), (0, 50)),
 }
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "percentile"), [(0, 1), (1, 1), (2, 1), (0, 0.1), (1, 0.1)])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_leaves_the_scene_as_it_was(fault, seed):
+def test_a_fault_leaves_the_scene_as_it_was(fault, seed, percentile):
     clean = scene(seed)
-    expected = by_the_formula(clean)
-    actual = shown(FAULTS[fault](clean))[: clean.shape[0], : clean.shape[1]]
+    expected = by_the_formula(clean, percentile)
+    actual = shown(FAULTS[fault](clean), percentile)[: clean.shape[0], : clean.shape[1]]
     assert np.corrcoef(actual.ravel(), expected.ravel())[0, 1] > 0.985
     assert 0.8 < actual.std() / expected.std() < 1.1
     assert abs(actual.mean() - expected.mean()) < 30

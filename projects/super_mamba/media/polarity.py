@@ -57,11 +57,13 @@ def distinct_spots(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(features), np.concatenate(signs)
 
 
-def vote(features: Any, signs: Any, weights: Mapping[str, Any]) -> Any:
-    """Sum the spots' votes into the log odds of white-hot. The arguments are all NumPy's or all PyTorch's."""
-    hidden = (features @ weights["first"] + weights["first_bias"]).clip(min=0)
-    hidden = (hidden @ weights["second"] + weights["second_bias"]).clip(min=0)
-    return (signs * (hidden @ weights["last"])).sum(-1)
+def vote(features: Any, signs: Any, weights: Mapping[str, Any], einsum: Callable = np.einsum) -> Any:
+    """Sum the spots' votes into the log odds of white-hot. With PyTorch's `einsum`, the arguments are tensors."""
+    hidden = features
+    for layer in "first", "second":
+        # NumPy's `@` would wake BLAS's threads, which then spin, and halve the detector's speed.
+        hidden = (einsum("...i,io->...o", hidden, weights[layer]) + weights[f"{layer}_bias"]).clip(min=0)
+    return (signs * einsum("...i,i->...", hidden, weights["last"])).sum(-1)
 
 
 @cache

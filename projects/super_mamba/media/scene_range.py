@@ -18,7 +18,7 @@ LEAST_DETAIL = 0.6
 LEAST_DETAILED_SHARE = 0.05  # with fewer detailed blocks, the image is a sky or a sea, and all of it is the scene
 MOST_CONTRAST = 10  # times the usual block's; a block with more holds a fire, dead pixels or a region's edge
 LARGEST_GAP = 12  # between the values of two blocks of one scene, in lower quartiles of the blocks' contrast
-# These are in units of the scene's range. An image whose 1st and 99th percentiles are within REACH of it is ordinary.
+# These are in units of the scene's range. An image whose outer percentiles are within REACH of it is ordinary.
 REACH = 1.0
 MARGIN = 0.3
 # Of an image's pixels, so many must have its lowest value, or its highest, for that to be a fault of the sensor.
@@ -104,8 +104,11 @@ def _stuck_values(grid: np.ndarray, values: np.ndarray, coldest: float, hottest:
                 yield float(end)
 
 
-def scene_range(grid: np.ndarray) -> SceneRange:
-    """Find the values of the scene in a float64 band, whose NaNs are no data. An ordinary image's have no limits."""
+def scene_range(grid: np.ndarray, percentile: float) -> SceneRange:
+    """Find the values of the scene in a float64 band, whose NaNs are no data. An ordinary image's have no limits.
+
+    `percentile` is the stretch's: so many percent of the values at each end can lie anywhere without moving it.
+    """
     is_data = ~np.isnan(grid)
     values = grid[is_data]
     filled = grid if is_data.all() or not values.size else np.where(is_data, grid, np.median(values))
@@ -115,7 +118,7 @@ def scene_range(grid: np.ndarray) -> SceneRange:
 
     low, high = core
     span = high - low
-    rare = values.size / 100
+    rare = values.size * percentile / 100
     too_cold = np.count_nonzero(values < low - REACH * span) > rare
     too_hot = np.count_nonzero(values > high + REACH * span) > rare
     lowest = float(values.min())

@@ -42,7 +42,7 @@ class Stretch:
         self.dtype = sample.dtype
         grid = np.ma.getdata(sample).astype(np.float64)
         grid[np.ma.getmaskarray(sample) | np.isinf(grid)] = np.nan
-        values, low, high, self._stuck, self._fill = scene_range(grid)
+        values, low, high, self._stuck, self._fill = scene_range(grid, percentile)
         self._curves = []
         for region in values[values < low], values[values > high]:
             if region.size > values.size * percentile / 100 and np.ptp(region):

@@ -38,7 +38,7 @@ def test_a_wheel_has_the_configs_the_weights_and_the_tools_where_mim_looks(tmp_p
     wanted = ["tools/train.py", "tools/test.py", "model-index.yml", "configs/soar/metafile.yml"]
     wanted += [path.relative_to(ROOT).as_posix() for path in ROOT.glob("configs/**/*.py")]
     assert {f"{folder}/{name}" for folder in (mims_folder, "super_mamba/.mim") for name in wanted} <= names
-    assert "super_mamba/weights/super-mamba_n_hit-uav.pth" in names
+    assert {"super_mamba/weights/super-mamba_n_hit-uav.pth", "super_mamba/weights/polarity.npz"} <= set(names)
 
 
 def test_the_model_index_names_real_configs_and_the_weights_own_scores():

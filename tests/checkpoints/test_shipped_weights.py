@@ -8,8 +8,9 @@ from mmdet.apis import inference_detector, init_detector
 from torchvision.ops import box_iou
 
 import super_mamba
-from commands import command, error_of
+from commands import command, error_of, quick_train
 from super_mamba import Detector
+from super_mamba.checkpoints.format import read_checkpoint, write_checkpoint
 from super_mamba.configs import shipped_configs
 from super_mamba.labels.coco_file import write_split
 from super_mamba.labels.scenes import Box, Scene
@@ -103,3 +104,11 @@ def test_they_are_fine_tuned_on_colour(frame, tmp_path):
         "super-mamba_n", tmp_path, work_dir=tmp_path / "run", epochs=1, fine_tune=NAME, cfg_options=options
     )
     assert Detector(tmp_path / "run/best.pth").preprocessing.bands == 3
+
+
+def test_thermal_is_refused_for_weights_that_keep_three_bands(scenes, tmp_path, capsys):
+    weights = read_checkpoint("super-mamba_n_base")
+    weights["classes"][:2] = "person", "car"
+    write_checkpoint(weights, tmp_path / "colour.pth")
+    options = f"load_from={tmp_path / 'colour.pth'}", "train_dataloader.dataset.pipeline.0.thermal=True"
+    assert "one band" in error_of(quick_train(scenes, tmp_path / "run", *options), capsys)

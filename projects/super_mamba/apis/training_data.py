@@ -68,7 +68,9 @@ def _starting_profile(config: Config, train: Split, start: Start | None) -> Data
         raise InputError(f"greyscale=True makes one band, and {start[0]} takes {bands}.")
     if stated_loading(config).get("bands", bands) != bands:
         raise InputError(f"LoadImage has bands={profile.preprocessing.bands}, and {start[0]} takes {bands}.")
-    return stored if config.get("resume") else replace(stored, preprocessing=profile.preprocessing.with_bands(bands))
+    return (
+        stored if config.get("resume") else replace(stored, preprocessing=replace(profile.preprocessing, bands=bands))
+    )
 
 
 def _fit_to_objects(config: Config, train: Split, profile: DataProfile, start: Start | None) -> None:

@@ -17,7 +17,7 @@ def in_either_polarity(network: Network) -> Network:
     """Give a network that also tries the negative of a doubtful image, and keeps the boxes that it is surer of."""
 
     def on_negative(image: np.ndarray) -> Instances:
-        return network(255 - image[None])[0]
+        return on_negatives(network)(image[None])[0]
 
     def run(images: np.ndarray) -> list[Instances]:
         pairs = zip(images, network(images), strict=True)

@@ -7,7 +7,7 @@ from .eight_bit import EightBit
 from .enlargement import LONGEST_FRAME
 from .palettes import find_palette, to_levels
 
-LEAST_RANGE = 160  # of grey levels; 97% of HIT-UAV's frames span more
+LEAST_RANGE = 160  # of grey levels; 95% of HIT-UAV's frames span more
 MOST_GAIN = 4  # more would make objects of a blank frame's noise
 OUTLIERS = 1e-4  # the share of the pixels, at each end, that do not count for the range
 SCENE_SAMPLE_SIDE = 1024
@@ -33,15 +33,16 @@ class ThermalGrey:
         self._source = source
         self._palette: int | None = None
         self._table: np.ndarray | None = None
-        if source.stretches:  # a deep image has been given its contrast already
-            return
         size = np.array([source.raster.width, source.raster.height])
-        is_frame = size.max() <= LONGEST_FRAME
+        is_frame = size.max() <= LONGEST_FRAME  # a part of a scene says nothing of the range of the rest
+        is_colour = source.found == 3
+        if source.stretches or not (is_frame or is_colour):  # a deep image has been given its contrast already
+            return
         margins = np.maximum(size - (LONGEST_FRAME if is_frame else SCENE_SAMPLE_SIDE), 0) // 2
         sample, _ = source.read([*margins.tolist(), *(size - margins).tolist()])
-        if source.found == 3:
+        if is_colour:
             self._palette = find_palette(sample)
-        if is_frame:  # a part of a scene says nothing of the range of the rest
+        if is_frame:
             self._table = _contrast_table(self._levels(sample))
 
     def _levels(self, pixels: np.ndarray) -> np.ndarray:

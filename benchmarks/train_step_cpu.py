@@ -1,4 +1,4 @@
-"""A training step of the default recipe on a CPU, with and without the fused RFAConv and norms, and the loader's rate.
+"""A training step of the default recipe on a CPU, with and without our layers' kernels, and the loader's rate.
 
 python benchmarks/train_step_cpu.py data/hit-uav
 """
@@ -35,7 +35,7 @@ def training_step(config, batch, fused):
 
     def step():
         with ExitStack() as stack:
-            for module in () if fused else ("ops.norms", "models.layers.rfaconv"):
+            for module in () if fused else ("ops.convolution", "ops.norms", "models.layers.rfaconv"):
                 stack.enter_context(patch(f"super_mamba.{module}.has_cpu_kernels", lambda _: False))
             model.train_step(batch, optimizer)
 

@@ -11,7 +11,7 @@ from mmengine.optim import build_optim_wrapper
 from commands import error_of, quick_train
 from super_mamba.configs import load_config
 from super_mamba.engine import loop
-from super_mamba.engine.muon import MuonAdamW
+from super_mamba.engine.muon import MuonAdamW, orthogonalised
 from super_mamba.engine.optimization import GrowingWindowEMA
 from super_mamba.engine.schedulers import BudgetLR
 from super_mamba.models.layers.vss import SS2D
@@ -74,3 +74,12 @@ def test_muon_steps_along_the_nearest_orthogonal_matrix(shape):
     left, _, right = torch.linalg.svd(grad, full_matrices=False)
     assert torch.cosine_similarity(-weight.flatten(), (left @ right).flatten(), 0) > 0.97
     assert weight.square().mean().sqrt().item() == pytest.approx(0.1 * 0.2, rel=0.2)
+
+
+@pytest.mark.parametrize("rank", [0, 1, 5, 64])
+def test_wide_matrices_are_orthogonalised_as_in_float64_whatever_their_rank(rank, monkeypatch):
+    monkeypatch.setattr("super_mamba.engine.muon.has_fast_bfloat16", lambda _: False)
+    torch.manual_seed(rank)
+    matrices = torch.randn(3, 64, rank) * torch.logspace(0, -3, rank) @ torch.randn(3, rank, 576)
+    expected = orthogonalised(matrices.double())
+    assert (orthogonalised(matrices) - expected).norm() <= 0.02 * expected.norm()

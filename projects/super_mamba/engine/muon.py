@@ -10,8 +10,26 @@ from torch import Tensor
 from ..ops.cuda_graphs import Replayer
 from ..ops.precision import has_fast_bfloat16
 
+STEPS = 5
 SMALLEST_SIDE = 16
 SMALLEST_BFLOAT16_PRODUCT = 2**22  # multiply-adds; on a CPU, a bfloat16 product takes longer to start
+
+
+def _newton_schulz_step(gram: Tensor, x: Tensor) -> Tensor:
+    """Multiply `x` by the polynomial of `gram` that moves singular values towards 1."""
+    return torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+
+
+def _orthogonalised_by_gram(x: Tensor) -> Tensor:
+    """Take the steps on the small square `x @ x.mT`, and apply their product to `x` once. It needs float32."""
+    gram = x @ x.mT
+    identity = torch.eye(x.shape[1]).expand_as(gram)
+    factor = product = _newton_schulz_step(gram, identity)
+    for _ in range(STEPS - 1):
+        gram = factor @ gram @ factor
+        factor = _newton_schulz_step(gram, identity)
+        product = factor @ product
+    return product @ x
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -21,9 +39,10 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     small = x.is_cpu and x.numel() * x.shape[1] < SMALLEST_BFLOAT16_PRODUCT
     x = x.bfloat16() if has_fast_bfloat16(x.device.type) and not small else x
-    for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    if x.is_cpu and x.dtype == torch.float32 and x.shape[2] > 3 * x.shape[1]:
+        return _orthogonalised_by_gram(x)
+    for _ in range(STEPS):
+        x = _newton_schulz_step(x @ x.mT, x)
     return x.to(matrices.dtype)
 
 

@@ -1,7 +1,7 @@
 """Precision, weight decay and weight averaging."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from mmengine.optim import OptimWrapper
 from torch import Tensor, nn
 
 from ..errors import InputError
+from ..ops.convolution import KernelConvolutions
 from ..ops.precision import PRECISIONS, has_fast_bfloat16
 
 
@@ -39,7 +40,8 @@ class AutocastOptimWrapper(OptimWrapper):
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
         autocast = torch.autocast(self.device_type, PRECISIONS[self.precision], enabled=self.precision != "fp32")
-        with super().optim_context(model), autocast:
+        kernels = KernelConvolutions() if (self.device_type, self.precision) == ("cpu", "fp32") else nullcontext()
+        with super().optim_context(model), autocast, kernels:
             yield
 
     def backward(self, loss: Tensor, **settings: Any) -> None:

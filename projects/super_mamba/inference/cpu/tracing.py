@@ -5,7 +5,6 @@ constants of whatever a layer derives from its weights.
 """
 
 import math
-import mmap
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -18,25 +17,22 @@ from torch.utils._pytree import tree_leaves
 
 from ...ops.cpu.scan import CHUNK
 from ...ops.cpu.simd import LANES
+from ...ops.cpu.winograd import WEIGHT_TRANSFORM
 from ...ops.numba_scan import walking_orders
 from ...ops.problem import FORWARD, Scan
 from ...ops.receptive_field import feature_width
 from . import instructions as codes
-from .instructions import BIAS, INDICES, INPUT, OTHER, OUT, SPARE, WEIGHTS, Buffer, Instruction, Operand, Unsupported
+from .instructions import BIAS, INDICES, INPUT, OTHER, OUT, SPARE, WEIGHTS, Buffer, Operand, Unsupported
 from .kernels import winograd
 from .kernels.operands import ZEROS_BYTES
 from .kernels.product import BLOCK
+from .recording import Recorder, require
 
 # These keep a kernel's working values inside its scratch memory.
 MOST_TAPS = 256
 MOST_CONTROLS = 512
 MOST_STEM_CHANNELS = 256
 FEWEST_WINOGRAD_PIXELS = 64  # its weights are four times as many, and on a tiny map reading them takes longer
-
-
-def require(condition: Any) -> None:
-    if not condition:
-        raise Unsupported
 
 
 def _pair(value: int | Sequence[int]) -> Sequence[int]:
@@ -54,20 +50,18 @@ def _packed(weight: Tensor, dtype: torch.dtype) -> Tensor:
     return padded.unflatten(1, (-1, in_a_word)).unflatten(0, (-1, BLOCK)).permute(0, 4, 2, 1, 3).to(dtype).contiguous()
 
 
-class Tracer(TorchDispatchMode):
+class Tracer(Recorder, TorchDispatchMode):
     """Use it as a context, under `torch.inference_mode`. `packed_weights` is a cache that outlives it.
 
     Maps and weights are stored as `dtype`, which is float32 or bfloat16.
     """
 
     def __init__(self, packed_weights: dict, dtype: torch.dtype) -> None:
-        super().__init__()
+        TorchDispatchMode.__init__(self)
+        Recorder.__init__(self, is_wide=dtype == torch.float32)
         self._dtype = dtype
-        self._is_wide = dtype == torch.float32
-        self.instructions: list[Instruction] = []
         self.chosen_pixels: Operand | None = None  # while set, convolutions make only these
         self._packed_weights = packed_weights
-        self._maps: dict[int, tuple[Tensor, Buffer]] = {}  # by their memory's address, which the tensor keeps taken
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -86,71 +80,6 @@ class Tracer(TorchDispatchMode):
         if not func.is_view and name != "_unsafe_view":
             raise Unsupported(name)
         return func(*args, **kwargs)
-
-    def _is_map(self, x: Tensor) -> bool:
-        return x.untyped_storage().data_ptr() in self._maps
-
-    def new_map(self, *shape: int, wide: bool = False) -> Tensor:
-        # A map is only an address. On the heap, the holes that it left would fill with small objects, size after size.
-        x = torch.frombuffer(mmap.mmap(-1, 4 * math.prod(shape)), dtype=torch.float32).view(shape)
-        self._maps[x.data_ptr()] = x, Buffer(x.numel(), wide or self._is_wide)
-        return x
-
-    def _new_like(self, x: Tensor) -> Tensor:
-        order = sorted(range(x.ndim), key=x.stride().__getitem__, reverse=True)
-        return self.new_map(*x.permute(order).shape).permute([order.index(axis) for axis in range(x.ndim)])
-
-    def buffer(self, x: Tensor) -> Buffer:
-        return self._maps[x.untyped_storage().data_ptr()][1]
-
-    def matrix(self, x: Tensor) -> Operand:
-        """`x` is [..., channels]. It is copied unless its pixels are evenly spaced, with their channels together."""
-        rows = x.reshape(-1, x.shape[-1])
-        if not self._is_map(rows) or (rows.stride(1) != 1 and rows.shape[1] > 1):
-            return self.matrix(self._lower_clone(x, memory_format=torch.contiguous_format))
-        return Operand(self.buffer(rows), int(rows.storage_offset()), rows.stride(0))
-
-    def _narrow_matrix(self, x: Tensor) -> Operand:
-        operand = self.matrix(x)
-        return self.matrix(self._lower_clone(x)) if self.buffer(x).wide and not self._is_wide else operand
-
-    def emit(self, kind: int, operands: dict[int, Operand], **settings: Any) -> None:
-        self.instructions.append(Instruction(dict(kind=kind, **settings), operands))
-
-    def _elementwise(self, out: Tensor, *inputs: Tensor | float, **settings: Any) -> Tensor:
-        tensors = [
-            x if isinstance(x, Tensor) and self._is_map(x) else torch.as_tensor(x).float() for x in (out, *inputs)
-        ]
-        tensors = [(x if self._is_map(x) else self._constant_like(x, out)).expand(out.shape) for x in tensors]
-        axes: list[tuple[int, list[int]]] = []  # innermost first, and merged wherever all tensors allow it
-        for axis in sorted((axis for axis in range(out.ndim) if out.shape[axis] > 1), key=out.stride):
-            strides = [x.stride(axis) for x in tensors]
-            if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1]]:
-                axes[-1] = axes[-1][0] * out.shape[axis], axes[-1][1]
-            else:
-                axes.append((out.shape[axis], strides))
-        if not axes or axes[0][1][0] != 1 or max(axes[0][1]) > 1:
-            axes.insert(0, (1, [1] * len(tensors)))
-        whole = len(axes) == 1 and all(self._is_map(x) and self.buffer(x).size == out.numel() for x in tensors)
-        if len(axes) == 1:  # threads divide the rows
-            size, steps = axes[0]
-            run = math.gcd(axes[0][0], 1024)
-            axes = [(run, steps), (size // run, [run * step for step in steps])]
-        if len(axes) == 2:
-            axes.insert(1, (1, [0] * len(tensors)))
-        require(len(axes) == 3)
-        (channels, steps), (columns, pitches), (rows, row_pitches) = axes
-        operands = {
-            role: Operand(self.buffer(x) if self._is_map(x) else x, int(x.storage_offset()) * self._is_map(x), *strides)
-            for role, x, *strides in zip((OUT, INPUT, OTHER), tensors, pitches, row_pitches, steps, strict=False)
-        }
-        self.emit(codes.ELEMENTWISE, operands, rows=rows, columns=columns, channels=channels, **settings)
-        self.instructions[-1].whole = whole and all(steps)
-        return out
-
-    @staticmethod
-    def _constant_like(x: Tensor, out: Tensor) -> Tensor:
-        return torch.empty_like(out).copy_(x) if x.numel() == out.numel() else x
 
     def _activate(self, x: Tensor, *, activation: int, approximate: str = "none") -> Tensor:
         return self._elementwise(self._new_like(x), x, activation=activation)
@@ -171,7 +100,7 @@ class Tracer(TorchDispatchMode):
         raise AttributeError(name)
 
     def _lower_clone(self, x: Tensor, memory_format: torch.memory_format = torch.preserve_format) -> Tensor:
-        return self._elementwise(self._new_like(torch.empty_like(x, memory_format=memory_format)), x)
+        return self._copy(x, memory_format)
 
     def _lower_cat(self, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         shape = list(tensors[0].shape)
@@ -266,7 +195,7 @@ class Tracer(TorchDispatchMode):
         if dense is None:
             dense = torch.block_diag(*weight.flatten(1).chunk(groups)).view(channels, -1, *window)
             if kind == codes.WINOGRAD:
-                transform = torch.from_numpy(winograd.WEIGHT_TRANSFORM)
+                transform = torch.from_numpy(WEIGHT_TRANSFORM)
                 dense = transform @ dense.double() @ transform.T
             dense = _packed(dense, self._dtype)
             if isinstance(weight, nn.Parameter):

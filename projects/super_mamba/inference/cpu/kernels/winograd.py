@@ -1,120 +1,53 @@
-"""A 3x3 convolution by Winograd's F(4x4, 3x3), which takes a quarter of the products. Lavin and Gray, 2016.
-
-Each 6x6 patch of the input is transformed, multiplied with transformed weights at its 36 places, and transformed
-back into 4x4 outputs. The transforms magnify rounding errors, so this is for float32 only.
-"""
+"""A 3x3 convolution in float32 by Winograd's method, whose transforms are in `ops/cpu/winograd.py`."""
 
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ....ops.cpu.simd import (
-    LANES,
-    Vector,
-    helper,
-    load_first,
-    routine,
-    store_first,
-)
+from ....ops.cpu.simd import LANES, routine
+from ....ops.cpu.winograd import IN_SIDE, OUT_SIDE, PLACES, transform_input, transform_output
 from ..instructions import BIAS, INPUT, OTHER, OUT, WEIGHTS
 from .convolution import finish
-from .operands import (
-    ZEROS_BYTES,
-    Place,
-    Settings,
-    array_at,
-    place_of,
-    share_of,
-)
+from .operands import ZEROS_BYTES, Place, Settings, array_at, place_of, share_of
 from .product import BLOCK, TILE, block_product
 
-OUT_SIDE = 4
-IN_SIDE = 6
-PLACES = IN_SIDE**2
 PATCHES = 2 * TILE  # that meet each block of weights together
 MOST_CHANNELS = 512  # of the input, for the scratch memory
-WEIGHT_TRANSFORM = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _VECTOR = 4 * LANES  # bytes
-
-
-@helper
-def _get(address: int) -> Vector:
-    return load_first(address, np.float32, LANES)
-
-
-@helper
-def _put(address: int, value: Vector) -> None:
-    store_first(address, np.float32, LANES, value)
-
-
-@helper
-def _transform_input(a: Vector, b: Vector, c: Vector, d: Vector, e: Vector, f: Vector, out: int, step: int) -> None:
-    """Write the six transformed values of a row or a column."""
-    _put(out, a * 4.0 + (e - c * 5.0))
-    _put(out + 5 * step, b * 4.0 + (f - d * 5.0))
-    even = e - c * 4.0
-    odd = d - b * 4.0
-    _put(out + step, even + odd)
-    _put(out + 2 * step, even - odd)
-    even = e - c
-    odd = d - b
-    _put(out + 3 * step, even + odd * 2.0)
-    _put(out + 4 * step, even - odd * 2.0)
-
-
-@helper
-def _transform_output(at: int, in_step: int, out: int, step: int) -> None:
-    """Turn the six sums of a row or a column into four outputs."""
-    near_sum = _get(at + in_step) + _get(at + 2 * in_step)
-    near_difference = _get(at + in_step) - _get(at + 2 * in_step)
-    far_sum = _get(at + 3 * in_step) + _get(at + 4 * in_step)
-    far_difference = _get(at + 3 * in_step) - _get(at + 4 * in_step)
-    _put(out, _get(at) + near_sum + far_sum)
-    _put(out + step, near_difference + far_difference * 2.0)
-    _put(out + 2 * step, near_sum + far_sum * 4.0)
-    _put(out + 3 * step, near_difference + far_difference * 8.0 + _get(at + 5 * in_step))
+_TABLE = 8 * PLACES  # bytes for an address of each place
 
 
 @routine
-def _transform_patch(op: Settings, x: Place, top: int, left: int, zeros: int, work: int, out: int, step: int) -> None:
-    """Transform all channels of the patch around the outputs at `top` and `left`. Its places lie `step` bytes apart."""
-    taps = array_at(work + PLACES * _VECTOR, (IN_SIDE, IN_SIDE), np.int64)
+def _transform_patch(op: Settings, x: Place, top: int, left: int, zeros: int, work: int, places: int, out: int) -> None:
+    """Transform all channels of the patch around the outputs at `top` and `left`, to `places` counted from `out`."""
+    taps = array_at(work, (IN_SIDE, IN_SIDE), np.int64)
     for down in range(IN_SIDE):
         for across in range(IN_SIDE):
             y = top + down - 1
             z = left + across - 1
             is_inside = 0 <= y < op.rows and 0 <= z < op.columns
             taps[down, across] = x.address + 4 * (y * op.columns + z) * x.pitch if is_inside else zeros
-    for c in range(0, 4 * op.in_channels, _VECTOR):
-        for i in range(IN_SIDE):
-            _transform_input(
-                _get(taps[i, 0] + c), _get(taps[i, 1] + c), _get(taps[i, 2] + c), _get(taps[i, 3] + c),
-                _get(taps[i, 4] + c), _get(taps[i, 5] + c), work + i * _VECTOR, IN_SIDE * _VECTOR,
-            )  # fmt: skip
-        for i in range(IN_SIDE):
-            at = work + i * IN_SIDE * _VECTOR
-            _transform_input(
-                _get(at), _get(at + _VECTOR), _get(at + 2 * _VECTOR), _get(at + 3 * _VECTOR),
-                _get(at + 4 * _VECTOR), _get(at + 5 * _VECTOR), out + i * step + c, IN_SIDE * step,
-            )  # fmt: skip
+    transform_input(work, 0, places, out, op.in_channels)
 
 
 @routine
 def _finish_patch(
-    op: Settings, sums: int, step: int, top: int, left: int, c: int, work: int, out: Place, other: Place
+    op: Settings, places: int, sums: int, top: int, left: int, c: int, work: int, out: Place, other: Place
 ) -> None:
-    """Write one vector of channels of a patch's outputs, from its sums, whose places lie `step` bytes apart."""
-    outputs = work + PLACES * _VECTOR
-    pixels = array_at(outputs + OUT_SIDE**2 * BLOCK * 4, (OUT_SIDE**2,), np.int64)
-    for i in range(IN_SIDE):
-        _transform_output(sums + i * step, IN_SIDE * step, work + i * _VECTOR, IN_SIDE * _VECTOR)
+    """Write one vector of channels of a patch's outputs, from its sums at `places` counted from `sums`."""
+    targets = array_at(work, (OUT_SIDE, OUT_SIDE), np.int64)
+    pixels = array_at(work + _TABLE, (OUT_SIDE**2,), np.int64)
+    outputs = work + 2 * _TABLE
     count = 0
-    for down in range(min(OUT_SIDE, op.rows - top)):  # a row's outputs past the edge give way to the next row's
-        _transform_output(work + down * IN_SIDE * _VECTOR, _VECTOR, outputs + count * BLOCK * 4, BLOCK * 4)
-        for across in range(min(OUT_SIDE, op.columns - left)):
+    for down in range(OUT_SIDE):
+        for across in range(OUT_SIDE):
+            is_inside = top + down < op.rows and left + across < op.columns
+            # Outputs past the edge all go to the last slot, which is then not needed.
+            targets[down, across] = (count if is_inside else OUT_SIDE**2 - 1) * BLOCK * 4
             pixels[count] = (top + down) * op.columns + left + across
-            count += 1
+            count += is_inside
+    transform_output(places, sums, work, outputs, LANES)
     finish(op, outputs, pixels[:count], c, out, other)
 
 
@@ -131,6 +64,11 @@ def convolve_3x3(op: Settings, operands: ndarray, part: int, parts: int, scratch
     input_step = PATCHES * inputs * 4 + _VECTOR
     sum_step = PATCHES * BLOCK * 4 + _VECTOR
     work = scratch + ZEROS_BYTES
+    input_places = work + 2**12
+    sum_places = input_places + _TABLE
+    for place in range(PLACES):
+        array_at(input_places, (PLACES,), np.int64)[place] = place * input_step
+        array_at(sum_places, (PLACES,), np.int64)[place] = place * sum_step
     table = work + 2**13
     sums = table + PLACES * PATCHES * 8
     transformed = sums + PLACES * sum_step
@@ -143,7 +81,7 @@ def convolve_3x3(op: Settings, operands: ndarray, part: int, parts: int, scratch
         for i in range(count):
             top = (start + i) // across * OUT_SIDE
             left = (start + i) % across * OUT_SIDE
-            _transform_patch(op, x, top, left, scratch, work, transformed + i * inputs * 4, input_step)
+            _transform_patch(op, x, top, left, scratch, work, input_places, transformed + i * inputs * 4)
         for block in range(0, op.channels, BLOCK):
             for place in range(PLACES):
                 weights = operands[WEIGHTS, 0] + (block * PLACES + place * BLOCK) * inputs * 4
@@ -156,4 +94,4 @@ def convolve_3x3(op: Settings, operands: ndarray, part: int, parts: int, scratch
                 top = (start + i) // across * OUT_SIDE
                 left = (start + i) % across * OUT_SIDE
                 for c in range(block, min(block + BLOCK, op.channels), LANES):
-                    _finish_patch(op, sums + 4 * (i * BLOCK + c - block), sum_step, top, left, c, work, out, other)
+                    _finish_patch(op, sum_places, sums + 4 * (i * BLOCK + c - block), top, left, c, work, out, other)

@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from functools import partial
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from super_mamba.engine.optimization import AutocastOptimWrapper
 from super_mamba.ops import use_scan_backend
@@ -63,13 +65,15 @@ def test_the_convolution_and_its_gradients_equal_pytorchs_in_float64(
         (dict(dtype=torch.bfloat16), False),
     ],
 )
-def test_any_convolution_gives_the_same_in_the_context(settings, is_ours):
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_any_convolution_gives_the_same_in_the_context(settings, is_ours, layout):
     conv = nn.Conv2d(**dict(in_channels=32, out_channels=32, kernel_size=3, padding=1) | settings)
     x = torch.randn(max(torch.get_num_threads(), 2), conv.in_channels, 33, 32, dtype=conv.weight.dtype)
+    x = x.contiguous(memory_format=layout)
     with KernelConvolutions():
         y = conv(x)
     assert used_kernels(y) == is_ours
-    torch.testing.assert_close(y, conv(x), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(y, conv(x), atol=1e-4, rtol=1e-4, check_stride=True)
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -79,6 +83,24 @@ def test_a_layer_may_change_the_output_in_place(stride):
     expected = with_gradients(model, x)
     with KernelConvolutions():
         torch.testing.assert_close(with_gradients(model, x), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: partial(checkpoint, model, use_reentrant=True),
+        lambda model: partial(checkpoint, model, use_reentrant=False),
+        partial(torch.compile, backend="aot_eager", fullgraph=True),
+    ],
+    ids=["reentrant checkpoint", "checkpoint", "compile"],
+)
+def test_checkpointed_and_compiled_models_train_in_the_context(wrap):
+    model = nn.Sequential(nn.Conv2d(16, 16, 3, 1, 1), nn.SiLU(), nn.Conv2d(16, 16, 3, 2, 1))
+    x = torch.randn(max(torch.get_num_threads(), 2), 16, 32, 32, requires_grad=True)
+    with KernelConvolutions():
+        y = wrap(model)(x)
+    y.sum().backward()
+    torch.testing.assert_close(x.grad, torch.autograd.grad(model(x).sum(), x)[0], atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

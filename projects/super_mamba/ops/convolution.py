@@ -60,7 +60,9 @@ def convolve_3x3(x: Tensor, weight: Tensor, bias: Tensor | None, stride: int) ->
     """`conv2d` with a padding of 1 and a stride of 1 or 2. Channels, in and out, are multiples of 16."""
     taps = weight.permute(2, 3, 1, 0).reshape(9 if stride == 1 else 1, -1, len(weight))
     out = _Convolution.apply(x.permute(0, 2, 3, 1).contiguous(), taps, stride)
-    return (out if bias is None else out + bias).permute(0, 3, 1, 2)
+    out = (out if bias is None else out + bias).permute(0, 3, 1, 2)
+    # The layout is the one that PyTorch would give, on which a later `view` may count.
+    return out if x.stride(1) == 1 or weight.stride(1) == 1 else out.contiguous()
 
 
 def _kernels_suit(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> bool:
@@ -68,6 +70,9 @@ def _kernels_suit(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any
     stride = settings[0]
     is_plain = settings[1:] == ((1, 1), (1, 1), 1) and stride in ((1, 1), (2, 2)) and weight.shape[2:] == (3, 3)
     if not (is_plain and x.ndim == 4 and x.shape[1] == weight.shape[1] and has_cpu_kernels(x)):
+        return False
+    # Activation checkpointing repeats the call outside our context, and must find the same tensors saved.
+    if torch._C._autograd._top_saved_tensors_default_hooks(False):
         return False
     is_float32 = x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     fills_vectors = len(weight) % LANES == weight.shape[1] % LANES == 0

@@ -34,9 +34,12 @@ def _from(matrix: Matrix, row: int, column: int) -> Matrix:
     return Matrix(address, matrix.row_step, matrix.column_step)
 
 
-def _opaque(builder: Any, address: Any) -> Any:
-    """Hide where an address comes from. LLVM would reach each row from the one before, in a slow chain of sums."""
-    return builder.asm(ir.FunctionType(_LONG, [_LONG]), "", "=r,0", [address], False)
+def _opaque(builder: Any, number: Any) -> Any:
+    """Hide where a number comes from, so that each row keeps one register and all share one offset.
+
+    LLVM would reach each row from the one before, in a slow chain of sums, or unroll until the addresses spill.
+    """
+    return builder.asm(ir.FunctionType(_LONG, [_LONG]), "", "=r,0", [number], False)
 
 
 def _tile_product(rows: int, vectors: int) -> Any:
@@ -59,8 +62,9 @@ def _tile_product(rows: int, vectors: int) -> Any:
             sums = {place: cgutils.alloca_once_value(builder, _FLOATS(None)) for place in np.ndindex(rows, vectors)}
             with cgutils.for_range(builder, depth) as inner:
                 factors = [load(moved(start, right.row_step, inner.index), _FLOATS) for start in vector_starts]
+                offset = _opaque(builder, builder.mul(left.column_step, inner.index))
                 for row, start in enumerate(row_starts):
-                    value = load(moved(start, left.column_step, inner.index), ir.FloatType())
+                    value = load(builder.add(start, offset), ir.FloatType())
                     value = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
                     value = builder.shuffle_vector(value, value, ir.VectorType(ir.IntType(32), LANES)(None))
                     for vector, factor in enumerate(factors):

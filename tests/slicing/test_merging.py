@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sahi.postprocess.backends import set_postprocess_backend
 from sahi.postprocess.combine import GreedyNMMPostprocess, NMMPostprocess, NMSPostprocess
@@ -118,6 +118,9 @@ def test_stitching(left, right, expected):
 
 
 @given(seeds, st.sampled_from([0, 0.2, 0.6]))
+@example(3504, 0.2)  # these three have an object of 1 or 2 px, just inside a tile's edge
+@example(184, 0)
+@example(135, 0.6)
 def test_an_object_of_any_size_comes_back_as_it_was(seed, overlap):
     random, windows = np.random.default_rng(seed), tile_grid(300, 300, 64, overlap)
     corners, labels = random_boxes(random, 30, 300, 250), np.arange(30)

@@ -22,9 +22,12 @@ UNFINISHED = 0.5  # the share of its score that is left to a piece whose continu
 
 @cached_njit(nogil=True)
 def _agreements(
-    boxes: ndarray, tiles: ndarray, windows: ndarray, whole: ndarray, pairs: ndarray, threshold: float
+    boxes: ndarray, found: ndarray, tiles: ndarray, windows: ndarray, whole: ndarray, pairs: ndarray, threshold: float
 ) -> ndarray:
-    """Give each pair's IoU within both of its tiles, or 0 if it cannot be one object."""
+    """Give each pair's IoU within both of its tiles, or 0 if it cannot be one object.
+
+    In `boxes`, pieces reach past their tiles' edges. `found` has them as they were detected.
+    """
     agreements = np.zeros(len(pairs))
     for index in range(len(pairs)):
         i, j = pairs[index]
@@ -38,6 +41,8 @@ def _agreements(
             match = overlap(a, b, False)
         elif whole[i] or whole[j]:
             match = shared_area(a, b, 0.0) / area(b if whole[i] else a, 0.0)  # the share of the piece in the whole box
+            # An object that is thinner than the margin is a small share of its widened piece.
+            match = max(match, overlap(shape_at(found, i), shape_at(found, j), False))
         else:
             # The upright box of a slanted object's piece is smaller than that piece of its box, so those match loosely.
             match = overlap(a, b, True) * (2 if boxes.ndim == 2 else 1)
@@ -158,7 +163,7 @@ def stitch(
     boxes = reaching.shapes
 
     pairs = overlapping_pairs(reaching.without_classes() if agnostic else reaching)
-    agreements = _agreements(boxes, tiles, widened, whole, pairs, threshold)
+    agreements = _agreements(boxes, detections.shapes, tiles, widened, whole, pairs, threshold)
     pairs = pairs[agreements > 0]
     agreements = agreements[agreements > 0]
     # Fit counts most, and more for each side that both tiles saw: any two pieces that fill the overlap fit perfectly.

@@ -40,11 +40,13 @@ def marina_comes_out_right(overlap, seed, degrees, length):
     return overlaps.max(1).min() > 0.8 and len(merged) - is_extra.sum() == 8 and are_slivers
 
 
-@pytest.mark.parametrize(("overlap", "most_wrong"), [(0, 5), (0.2, 0)])
-def test_moored_ships_stay_apart_and_come_out_whole(overlap, most_wrong):
+WRONG_WITH_NO_OVERLAP = {(1, 0, 30), (1, 0, 90), (1, 0, 260), (1, 10, 260), (6, 135, 260)}  # seed, degrees and length
+
+
+@pytest.mark.parametrize(("overlap", "known_wrong"), [(0, WRONG_WITH_NO_OVERLAP), (0.2, set())])
+def test_moored_ships_stay_apart_and_come_out_whole(overlap, known_wrong):
     marinas = product(range(8), [0, 10, 45, 90, 135], [30, 90, 260])
-    wrong = [settings for settings in marinas if not marina_comes_out_right(overlap, *settings)]
-    assert len(wrong) <= most_wrong, wrong
+    assert {settings for settings in marinas if not marina_comes_out_right(overlap, *settings)} == known_wrong
 
 
 @pytest.mark.xfail(strict=True, reason="a limit that docs/slicing.md states")

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import torch
 
@@ -16,13 +17,17 @@ def super_mamba(*words, log):
         subprocess.run([sys.executable, "-m", "super_mamba", *map(str, words)], check=True, stdout=console)
 
 
-def run_by_default(model, data, minutes, folder, *flags):
-    """Train and test `model`, which is a config with any settings after it."""
+def train_and_test(model, data, folder, *flags):
+    """Train with `flags` and test `model`, which is a config with any settings after it."""
     config, *settings = model.split()
     places = "--data", data, "--work-dir", folder
     options = "--cfg-options", "train_cfg.val_interval=1000000", *settings  # val must not choose the weights
-    super_mamba("train", config, "--max-time", minutes, *flags, *places, *options, log=folder / "console.txt")
+    super_mamba("train", config, *flags, *places, *options, log=folder / "console.txt")
     super_mamba("test", config, folder / "best.pth", *places, *options, log=folder / "console.txt")
+
+
+def run_by_default(model, data, minutes, folder, *flags):
+    train_and_test(model, data, folder, "--max-time", minutes, *flags)
 
 
 def run_from_scratch(model, data, minutes, folder):
@@ -33,19 +38,24 @@ def run_folder(model, minutes, out):
     return out / f"{model.replace('/', '_')} {minutes:g} min".replace(" ", "_")
 
 
-def scores(train, model, data, minutes, out):
-    """Give the metrics that `train` leaves in its folder. A finished run is not made again."""
-    folder = run_folder(model, minutes, out)
-    run = dict(model=model, data=str(data.resolve()), minutes=minutes, cores=len(os.sched_getaffinity(0)))
+def kept_metrics(make_run, folder, **run):
+    """Give the metrics that `make_run()` leaves in `folder`. A finished one that matches `run` is not made again."""
     if not (folder / "metrics.json").is_file():
         if (folder / "run.json").is_file():  # one of ours that was cut short
             shutil.rmtree(folder)
         folder.mkdir(parents=True)
         (folder / "run.json").write_text(json.dumps(run))
-        train(model, data, minutes, folder)
+        make_run()
     if json.loads((folder / "run.json").read_text()) != run:
-        sys.exit(f"{folder} holds a run on other data or cores. Choose another --out.")
+        sys.exit(f"{folder} holds a run with other settings, data or cores. Choose another --out.")
     return json.loads((folder / "metrics.json").read_text())
+
+
+def scores(train, model, data, minutes, out):
+    """Give the metrics of a timed run."""
+    folder = run_folder(model, minutes, out)
+    run = dict(model=model, data=str(data.resolve()), minutes=minutes, cores=len(os.sched_getaffinity(0)))
+    return kept_metrics(partial(train, model, data, minutes, folder), folder, **run)
 
 
 def _enter_lane(shares):

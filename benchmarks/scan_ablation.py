@@ -6,14 +6,13 @@ The folder is the one that domains.py reads. Finished runs are kept in --out, an
 """
 
 import argparse
-import json
-import shutil
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
 from domains import converted
-from runs import lanes, super_mamba
+from runs import kept_metrics, lanes, train_and_test
 from workloads import print_header, print_row
 
 # A residual 3x3 convolution costs about as much as a VSS block of its width.
@@ -40,15 +39,9 @@ TRIALS = {"long": Trial("hit-uav", 24, 1), "large crops": Trial("nwpu", 14, 2, L
 
 def score(trial, network, seed, data, folder):
     """Give the mAP50-95 on val of a run from scratch."""
-    if not (folder / "metrics.json").is_file():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        settings = "train_cfg.val_interval=1000000", f"randomness.seed={seed}", *trial.settings, *NETWORKS[network]
-        options = "--data", data, "--work-dir", folder, "--cfg-options", *settings
-        log = folder / "console.txt"
-        super_mamba("train", "super-mamba_n", "--from-scratch", "--epochs", trial.epochs, *options, log=log)
-        super_mamba("test", "super-mamba_n", folder / "best.pth", *options, log=log)
-    metrics = json.loads((folder / "metrics.json").read_text())
+    model = " ".join(["super-mamba_n", f"randomness.seed={seed}", *trial.settings, *NETWORKS[network]])
+    make_run = partial(train_and_test, model, data, folder, "--from-scratch", "--epochs", trial.epochs)
+    metrics = kept_metrics(make_run, folder, model=model, data=str(data.resolve()), epochs=trial.epochs)
     return mean(value for name, value in metrics.items() if name.startswith("AP/") and name != TOO_RARE)
 
 

@@ -93,6 +93,16 @@ def test_mmdetections_function_and_scoring_take_black_hot_frames_too(detector, f
     assert super_mamba.test("super-mamba_n", NAME, tmp_path, work_dir=tmp_path / "out")["mAP50"] > 0.95
 
 
+def test_a_black_hot_frame_has_the_heat_maps_of_a_white_hot_one(frame, tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("super_mamba.apis.inspection.plot_heat_maps", lambda _, heats, *rest: drawn.append(heats))
+    for pixels in frame, 255 - frame:
+        cv2.imwrite(str(tmp_path / "a.png"), pixels)
+        assert command("plot", "heatmaps", NAME, tmp_path / "a.png", "--out", tmp_path / "heat.png") == 0
+    white_hot, black_hot = (heats["P3"].ravel() for heats in drawn)
+    assert np.corrcoef(white_hot, black_hot)[0, 1] > 0.99
+
+
 def test_they_are_fine_tuned_on_colour(frame, tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), cv2.applyColorMap(frame[:128, :128], cv2.COLORMAP_JET))
     for split in "train", "val":

@@ -16,6 +16,8 @@ from ..datasets.sampler import RareClassSampler
 from ..datasets.transforms import sample_objects
 from ..engine.fitting import config_profile, fit_crops, fit_loader
 from ..errors import InputError
+from ..inference.black_hot import as_white_hot
+from ..inference.torch_network import TorchNetwork
 from ..media.preprocessing import for_display, scaled_size
 from ..media.rasters import require_at_most
 from ..outputs import OutputFolder
@@ -74,7 +76,10 @@ def draw_heat_maps(source: str, image: Path, path: Path) -> None:
     view = preprocessing.open(image)
     size = scaled_size(view.width, view.height, preprocessing.scale_for(view.width, view.height))
     require_at_most(MAX_TILE_PIXELS, *size, f"At the model's scale, {image}")
-    pixels = torch.from_numpy(preprocessing.resized(view.whole())).permute(2, 0, 1)
+    frame = preprocessing.resized(view.whole())
+    if preprocessing.thermal:
+        frame = as_white_hot(TorchNetwork(model), frame)
+    pixels = torch.from_numpy(frame).permute(2, 0, 1)
     if preprocessing.bgr != model.data_preprocessor._channel_conversion:
         pixels = pixels.flip(0)
     with torch.no_grad():

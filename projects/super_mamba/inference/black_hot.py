@@ -24,3 +24,10 @@ def in_either_polarity(network: Network) -> Network:
         return [better_polarity(image[..., 0], found, partial(on_negative, image)) for image, found in pairs]
 
     return run
+
+
+def as_white_hot(network: Network, image: np.ndarray) -> np.ndarray:
+    """Give the image or its negative: the one whose boxes `in_either_polarity` keeps."""
+    (found,) = network(image[None])
+    kept = better_polarity(image[..., 0], found, lambda: on_negatives(network)(image[None])[0])
+    return image if kept is found else 255 - image

@@ -1,16 +1,10 @@
-# A long run of super-mamba_n on HIT-UAV, for any setting of a thermal camera. The shipped weights are not from it.
-_base_ = "../super_mamba/super-mamba_n.py"
+# The second stage of the shipped HIT-UAV weights. docs/weights.md has the commands.
+_base_ = "./hit_uav_stage1.py"
 
-train_pipeline = [
-    dict(type="LoadImage", cache_megabytes=2500, native_side=640, thermal=True, stretch_percentile=0.1),
-    dict(type="LoadAnnotations", box_type=None),
-    # A seventh of the crops are enlarged, for lower flights and for enlarged frames that are not noticed to be.
-    dict(type="CropAroundObject", size=256, mosaic_share=0.55, zoom=(0.7, 0.82, 0.91, 1.0, 1.08, 1.18, 1.35, 2.3)),
-    dict(type="GainOffsetJitter", gain=0.2, offset=20),
-    # `thermal` undoes the rest. It tells black-hot by the network's doubt, so training must show none.
-    dict(type="ThermalJitter", black_hot=0, palette=0, stretch=0.15, faint=0.1, least_contrast=0.6),
-]
-train_dataloader = dict(batch_size=32, sampler=dict(power=0.6), dataset=dict(pipeline=train_pipeline))
-optim_wrapper = dict(optimizer=dict(lr=5e-3))
-param_scheduler = [dict(type="BudgetLR", by_epoch=False, warmup_steps=100, decay_share=0.9)]
-train_cfg = dict(max_minutes=120)
+scale = 1.25  # most people are under 20 px wide, and the first stage fits them poorly even on its training images
+_base_.train_dataloader.dataset.pipeline[2].update(
+    size=320, mosaic_share=0.5, zoom=(0.66, 0.79, 0.88, 0.95, 1.02, 1.09, 1.18, 1.32, 2.0)
+)
+train_dataloader = dict(batch_size=20)
+optim_wrapper = dict(optimizer=dict(lr=3.5e-3))
+train_cfg = dict(max_minutes=112, val_interval=12)

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import av
@@ -24,6 +24,7 @@ from super_mamba.apis.sinks.tracks import TracksSink
 from super_mamba.datasets.synthetic import draw_scene
 from super_mamba.errors import InputError
 from super_mamba.media.live import LiveSource
+from super_mamba.media.video_writer import VideoWriter
 from video_files import write_video
 
 SCENE, OBJECTS = draw_scene(np.random.default_rng(3))
@@ -114,9 +115,37 @@ def test_ctrl_c_ends_with_all_results_and_no_password(trained, tmp_path, monkeyp
     assert len({entry["frame"] for entry in json.loads((tmp_path / "predictions.json").read_text())}) >= 7
     assert len((tmp_path / "tracks.csv").read_text().splitlines()) == 1 + len(OBJECTS)
     (video,) = tmp_path.glob("127.0.0.1_*.mp4")
+    assert "partial" not in video.name
     assert len(list(av.open(video).decode())) >= 7
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert SECRET not in "".join([*capfd.readouterr(), *(f"{path} {path.read_bytes()}" for path in files)])
+
+
+def test_a_run_that_fails_keeps_its_video(trained, tmp_path, monkeypatch):
+    count = itertools.count()
+
+    def fail_at_the_seventh(*_):
+        if next(count) == 6:
+            raise OSError("The disk is gone")
+
+    monkeypatch.setattr(TracksSink, "add", fail_at_the_seventh)
+    with camera_server() as url:
+        assert command("predict", trained / "best.pth", url, "--track", "--out", tmp_path) == 1
+    (video,) = tmp_path.glob("*.mp4")
+    assert video.name.endswith(".partial.mp4")
+    assert len(list(av.open(video).decode())) >= 6
+
+
+def test_a_live_video_plays_before_it_is_closed(tmp_path):
+    """So it outlasts `kill -9`."""
+    with closing(VideoWriter(tmp_path / "a.mp4", 25, is_live=True)) as writer:
+        for number in range(150):
+            writer.add(np.full((64, 64, 3), number, np.uint8), number / 25)
+        shutil.copy(tmp_path / "a.mp4", tmp_path / "killed.mp4")
+    whole, killed = ([frame.time for frame in av.open(tmp_path / name).decode()] for name in ("a.mp4", "killed.mp4"))
+    np.testing.assert_allclose(whole, np.arange(150) / 25)
+    assert len(killed) >= 100
+    assert killed == whole[: len(killed)]
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ class Position(NamedTuple):
     length: int  # in frames; an estimate, or 0
     rate: float
     pixel_aspect: Fraction | None = None
+    is_live: bool = False
 
 
 class Frame(NamedTuple):
@@ -58,7 +59,7 @@ def _rasters(content: Content, model_bands: int | None, every: int) -> Iterator[
     elif isinstance(content, LiveSource):
         with closing(content.frames(every)) as frames:
             for raster, number, time in frames:
-                yield raster, Position(number, time, 0, content.rate / every)
+                yield raster, Position(number, time, 0, content.rate / every, is_live=True)
     elif reason := UNREAD_FORMATS.get(content.suffix.lower()):
         raise InputError(f"{content} is in {reason}.")
     elif not has_image_suffix(content) and is_video(content):

@@ -14,13 +14,19 @@ TICKS_A_SECOND = 90_000
 MAX_SIDE = 16_384
 _BT601 = 6  # FFmpeg's number for the matrix that it converts RGB with
 _LIMITED_RANGE = 1
+# Each second is a fragment that plays without the file's index. Closing the file makes an ordinary MP4 of them.
+_IN_FRAGMENTS = dict(movflags="+hybrid_fragmented", frag_duration="1000000", flush_packets="1")
 
 
 class VideoWriter:
-    """Writes an MP4 file of the first frame's size. `rate` is the usual number of frames a second."""
+    """Writes an MP4 file of the first frame's size. `rate` is the usual number of frames a second.
 
-    def __init__(self, path: Path, rate: float, pixel_aspect: Fraction | None = None) -> None:
-        self._container = av.open(f"file:{path}", "w", "mp4", container_options=dict(movflags="+faststart"))
+    With `is_live`, the file plays even if it is never closed.
+    """
+
+    def __init__(self, path: Path, rate: float, pixel_aspect: Fraction | None = None, is_live: bool = False) -> None:
+        options = _IN_FRAGMENTS if is_live else dict(movflags="+faststart")
+        self._container = av.open(f"file:{path}", "w", "mp4", container_options=options)
         usual_rate = Fraction(min(max(rate, 0.01), 1000)).limit_denominator(1001)
         self._stream: Any = self._container.add_stream("libx264", usual_rate, dict(preset="superfast", crf="20"))
         self._stream.time_base = Fraction(1, TICKS_A_SECOND)

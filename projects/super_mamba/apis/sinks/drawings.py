@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image
 
 from ...errors import InputError
-from ...files import scratch_beside
+from ...files import naming_when_full, scratch_beside
 from ...inference.predictor import Result
 from ...media.frames import Position
 from ...media.video_writer import VideoWriter
-from ...outputs import OutputFolder, first_unused, numbered
+from ...outputs import OutputFolder, create_partial, first_unused, numbered
 from ...threads import background_jobs
 from ...visualization.boxes import detection_marks, draw_view
 from ...visualization.saving import DrawingPaths, save_picture
@@ -34,6 +34,21 @@ def _writing_video(out: OutputFolder, path: Path, position: Position) -> Iterato
                 out.publish(scratch, first_unused(numbered(path, "partial")))
             raise
         out.publish(scratch, path)
+
+
+@contextmanager
+def _recording_video(out: OutputFolder, path: Path, position: Position) -> Iterator[VideoWriter]:
+    """Give a writer for a live source, which cannot be drawn again. So however the run fails, a partial file stays."""
+    partial_path, file = create_partial(path)
+    file.close()
+    try:
+        with naming_when_full(partial_path), closing(VideoWriter(partial_path, position.rate, is_live=True)) as writer:
+            yield writer
+    except BaseException:
+        if not partial_path.stat().st_size:
+            partial_path.unlink()
+        raise
+    out.publish(partial_path, path)
 
 
 class DrawingSink(Sink):
@@ -92,7 +107,8 @@ class DrawingSink(Sink):
         try:
             if is_first:
                 path = self._paths.claim(result.source, is_video=True)
-                self._video = self._open_video.enter_context(_writing_video(self.job.out, path, position))
+                opening = _recording_video if position.is_live else _writing_video
+                self._video = self._open_video.enter_context(opening(self.job.out, path, position))
             if self._video:
                 time = position.number / position.rate if position.time is None else position.time
                 self._video.add(np.asarray(picture), time)

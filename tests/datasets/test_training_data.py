@@ -65,19 +65,31 @@ def test_a_crops_box_lies_on_its_object(height, width, bands, scale, seed):
     assert heat.sum() == pytest.approx((box[2:] - box[:2]).prod(), rel=0.06)
 
 
+def numbered_mosaic(seed):
+    """A mosaic of images with a warm object in their first band, and their number in the second."""
+    np.random.seed(seed)
+    images = np.full((4, 300, 300, 2), MID_GREY, np.uint8)
+    images[:, 90:104, 100:124, 0] += 100
+    images[..., 1] = np.arange(4)[:, None, None]
+    boxes = dict(gt_bboxes=np.float32([[100, 90, 124, 104]]), gt_bboxes_labels=np.array([0]))
+    samples = (dict(boxes, img=image, gt_ignore_flags=np.array([False])) for image in images)
+    return CropAroundObject(128, object_share=1, mosaic_share=1)(dict(next(samples), load_another=samples.__next__))
+
+
 @given(st.integers(0, 9999))
 def test_each_of_a_mosaics_four_crops_has_its_box_on_its_object(seed):
-    np.random.seed(seed)
-    image = np.full((200, 300, 1), MID_GREY, np.uint8)
-    image[90:104, 100:124] += 100
-    boxes = dict(gt_bboxes=np.float32([[100, 90, 124, 104]]), gt_bboxes_labels=np.array([0]))
-    crop = CropAroundObject(128, object_share=1, mosaic_share=1)(
-        dict(boxes, img=image, gt_ignore_flags=np.array([False]))
-    )
-    for box, (left, top) in zip(crop["gt_bboxes"], [(0, 0), (0, 64), (64, 0), (64, 64)], strict=True):
-        heat = crop["img"][top : top + 64, left : left + 64, 0] - float(MID_GREY)
-        centre = [(heat.sum(axis) * (np.arange(64) + 0.5)).sum() / heat.sum() for axis in (0, 1)]
-        assert centre == pytest.approx((box[:2] + box[2:]) / 2 - (left, top), abs=0.2)
+    mosaic = numbered_mosaic(seed)
+    assert len(mosaic["gt_bboxes"]) == 4
+    for number, box in enumerate(mosaic["gt_bboxes"]):
+        heat = (mosaic["img"][..., 0] - float(MID_GREY)) * (mosaic["img"][..., 1] == number)
+        centre = [(heat.sum(axis) * (np.arange(128) + 0.5)).sum() / heat.sum() for axis in (0, 1)]
+        assert centre == pytest.approx((box[:2] + box[2:]) / 2, abs=0.2)
+
+
+def test_a_mosaics_seams_fall_anywhere_in_a_cell_of_the_coarsest_level():
+    first_crops = [numbered_mosaic(seed)["img"][..., 1] == 0 for seed in range(250)]
+    assert {crop[0].sum() % 32 for crop in first_crops} == set(range(32))
+    assert {crop[:, 0].sum() % 32 for crop in first_crops} == set(range(32))
 
 
 @pytest.mark.parametrize(("megabytes", "counts"), [(1, {3, 4}), (0, {1})])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import cv2
@@ -24,6 +24,9 @@ from .scaling import CROP_SIZE
 
 Range = tuple[float, float]
 LEAST_SIDE = 2  # an object that a whole image's shrinking leaves shorter than this, in pixels, cannot be learned
+# A mosaic's seams move by up to half of the coarsest stride. A network that has seen them only between its cells misses
+# objects at a seam anywhere else, as in a tile of a scene that was joined from frames.
+SEAM_SHIFT = 16
 _UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 
 
@@ -183,7 +186,7 @@ class CropAroundObject(BaseTransform):
         rotate: The share of patches that are turned by a random angle. Oriented boxes turn with them, and upright ones
             grow to the bounds of their turned corners.
         least_visible: An object with less of its area in the patch becomes an ignored region, not background.
-        mosaic_share: The share of samples that are four crops of half the size, which hold more objects for their
+        mosaic_share: The share of samples that are four crops of about half the size, which hold more objects for their
             pixels. It is for crops by `zoom`, and not for a `patch` or a whole image. Where `LabelledImages` can load
             other images cheaply, each crop is from another; otherwise all four are from this one.
     """
@@ -213,15 +216,15 @@ class CropAroundObject(BaseTransform):
         self.least_visible = least_visible
         self.mosaic_share = mosaic_share if patch is None else 0
 
-    def _shape(self, size: int, whole_image: np.ndarray | None) -> tuple[float, np.ndarray]:
+    def _shape(self, size: np.ndarray, whole_image: np.ndarray | None) -> tuple[float, np.ndarray]:
         """Give the zoom, and the width and height that the patch takes up in the crop."""
         if whole_image is not None:
             sides = whole_image
         elif self.patch is not None:
             sides = np.array([np.random.uniform(*lengths) for lengths in self.patch])
         else:
-            return np.exp(np.interp(np.random.random(), self._quantiles, self.log_zoom)), np.array([size, size])
-        zoom = size / sides.max()
+            return np.exp(np.interp(np.random.random(), self._quantiles, self.log_zoom)), size
+        zoom = (size / sides).min()
         return zoom, (sides * zoom).round().clip(min=1).astype(int)
 
     def _origin(self, results: dict, objects: Instances, extent: np.ndarray, filled: np.ndarray) -> np.ndarray:
@@ -236,10 +239,10 @@ class CropAroundObject(BaseTransform):
         return low + (high - low) * np.random.random(2)
 
     def _crop(self, results: dict, crop: np.ndarray, is_whole: bool) -> Instances:
-        """Draw a patch into the square `crop`, and give the objects that show in it."""
+        """Draw a patch into `crop`, and give the objects that show in it."""
         image = np.atleast_3d(results["img"])
         extent = np.array(image.shape[1::-1])
-        zoom, filled = self._shape(len(crop), extent if is_whole else None)
+        zoom, filled = self._shape(np.array(crop.shape[1::-1]), extent if is_whole else None)
         if not is_whole:
             zoom *= results.get("later_zoom", 1)
         objects = sample_objects(results).scaled(zoom)
@@ -267,17 +270,23 @@ class CropAroundObject(BaseTransform):
         unclear = (visible < self.least_visible) | (is_whole & (objects.sizes.max(1) < LEAST_SIDE))
         return replace(inside, ignored=objects.ignored | unclear)[visible > 0]
 
+    def _spans(self, is_mosaic: bool) -> list[tuple[int, int]]:
+        """Choose where each crop begins and ends along one side of the sample."""
+        if not is_mosaic:
+            return [(0, self.size)]
+        shift = min(SEAM_SHIFT, self.size // 8)
+        return list(pairwise((0, self.size // 2 + np.random.randint(-shift, shift + 1), self.size)))
+
     def transform(self, results: dict) -> dict:
         image = np.atleast_3d(results["img"])
         sample = np.full((self.size, self.size, image.shape[2]), MID_GREY, image.dtype)
         is_whole = self.whole_share > 0 and np.random.random() < self.whole_share
         is_mosaic = not is_whole and self.mosaic_share > 0 and np.random.random() < self.mosaic_share
-        side = self.size // 2 if is_mosaic else self.size
         load_another = results.pop("load_another", lambda: results)
         parts: list[Instances] = []
-        for left, top in product((0, side) if is_mosaic else (0,), repeat=2):
+        for (left, right), (top, bottom) in product(self._spans(is_mosaic), self._spans(is_mosaic)):
             source = load_another() if parts else results
-            objects = self._crop(source, sample[top : top + side, left : left + side], is_whole)
+            objects = self._crop(source, sample[top:bottom, left:right], is_whole)
             parts.append(objects.moved((left, top)))
         objects = Instances.concatenate(parts)
         shape = self.size, self.size

@@ -82,7 +82,7 @@ def checkpoints(files, folder):
         exported = their_files(theirs, folder)[2]
         for precision in PRECISIONS:
             detector = Detector(checkpoint_of(ours, folder), "cpu", precision=precision)
-            frame = detector.preprocessing.read(files[0])[None]
+            frame = detector.preprocessing.resized(detector.preprocessing.read(files[0]))[None]
             whole = ratio(in_turn(detector, files), in_turn(their_predict(exported, precision, files[0]), files))
             their_network = on_openvino(next(exported.glob("*.xml")), precision)
             network = ratio(partial(detector.predictor.network, frame), partial(their_network, their_frame))

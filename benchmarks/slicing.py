@@ -47,6 +47,7 @@ from workloads import median_times, print_header, print_row
 
 WEIGHTS = "super-mamba_n_hit-uav"
 SIDE = 5120
+COMMON_CLASSES = "Person", "Car", "Bicycle"  # val has only 12 other vehicles
 TILE = 640
 MERGES = {
     "Ours (stitch)": {},
@@ -69,10 +70,12 @@ def mosaic(frames, path, columns=SIDE // 640, rows=SIDE // 512):
     return Scene(path, *picture.size, boxes)
 
 
-def scores(scenes, classes, by_scene):
-    """mAP50 and mAP50-95 in percent."""
+def scores(scenes, classes, by_scene, only=None):
+    """mAP50 and mAP50-95 in percent, of all classes or `only` some."""
     detections = Instances.concatenate(own.in_image(index) for index, own in enumerate(by_scene))
     metrics = score(Split(Path(), scenes, {}, {}), classes, detections).metrics
+    if only:
+        metrics = {f"m{kind}": np.mean([metrics[f"{kind}/{name}"] for name in only]) for kind in ("AP50", "AP")}
     return f"{100 * metrics['mAP50']:.1f} / {100 * metrics['mAP']:.1f}"
 
 
@@ -86,7 +89,9 @@ class OurNetworkInSahi(DetectionModel):
         self.scale = max(max(image.shape) / TILE, 1)
         picture = Image.fromarray(image)
         small = picture.resize([round(side / self.scale) for side in picture.size], Image.Resampling.NEAREST)
-        pixels = self.model.preprocessing.conformed(np.array(small), "A tile")
+        preprocessing = self.model.preprocessing
+        pixels = preprocessing.resized(preprocessing.conformed(np.array(small), "A tile"))
+        self.scale /= preprocessing.scale
         (self._original_predictions,) = self.model.predictor.network(pixels[None])
 
     def _create_object_prediction_list_from_original_predictions(self, shift_amount_list, full_shape_list):
@@ -188,8 +193,9 @@ def frames(data, folder, _):
     print_header("mAP50 / mAP50-95", "Weights", "Frames one by one", "Sliced mosaics")
     for name in shipped_weights():
         detector = Detector(name, score_thr=0.001)
-        found = ([run_ours(detector, x.path) for x in scenes] for scenes in (singles, mosaics))
-        print_row(name, *map(scores, (singles, mosaics), [detector.classes] * 2, found))
+        found = [[run_ours(detector, x.path) for x in scenes] for scenes in (singles, mosaics)]
+        for title, classes in (name, None), ("The same, without OtherVehicle", COMMON_CLASSES):
+            print_row(title, *map(partial(scores, only=classes), (singles, mosaics), [detector.classes] * 2, found))
 
 
 def perfect_boxes(outlines, labels, windows, random):

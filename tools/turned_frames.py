@@ -1,4 +1,4 @@
-"""Add turned copies of HIT-UAV's training frames that hold its rarer vehicles, for the shipped weights.
+"""Add turned copies of HIT-UAV's training frames that hold its rarer vehicles, for a long run.
 
     python tools/turned_frames.py data/hit-uav data/hit-uav-obb data/hit-uav-turned
 

@@ -1,4 +1,4 @@
-# The second stage of the shipped HIT-UAV weights. docs/weights.md has the commands.
+# The second stage of a long run on HIT-UAV. docs/weights.md has the commands. The shipped weights are not from it.
 _base_ = "./hit_uav_stage1.py"
 
 scale = 1.25  # most people are under 20 px wide, and the first stage fits them poorly even on its training images

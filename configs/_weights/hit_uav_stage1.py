@@ -1,4 +1,4 @@
-# A long run of super-mamba_n on HIT-UAV, for any setting of a thermal camera. The shipped weights are not from it.
+# The first stage of a long run of super-mamba_n on HIT-UAV, for any setting of a thermal camera.
 _base_ = "../super_mamba/super-mamba_n.py"
 
 train_pipeline = [

@@ -67,7 +67,7 @@ def test_a_stated_polarity_is_taken_at_its_word(detector, frame):
         Detector(NAME, "cpu", precision="fp32", polarity=polarity)(255 - frame)[0].pred_instances
         for polarity in ("black-hot", "white-hot")
     )
-    assert min(share_found(expected, as_black_hot), share_found(as_black_hot, expected)) == 1
+    assert as_black_hot.bboxes.equal(expected.bboxes)
     assert (as_white_hot.scores > 0.5).sum() < (expected.scores > 0.5).sum() / 2
 
 
